@@ -5,7 +5,7 @@ import { hasCode, messageOf, NotAppliedError } from '../base/errors.js';
 import { StoreUnavailableError } from './batcher.js';
 import type { ClaimRequest, Refusal } from './claim.js';
 import type { Engine } from './engine.js';
-import { encodeNotes } from './notes.js';
+import { encodeFirstNotes } from './notes.js';
 import { recordsWithin } from './records.js';
 import { outcomeUnknown } from './refusals.js';
 import { standingOf } from './states.js';
@@ -151,7 +151,7 @@ export function isEscape(error: Error): boolean {
   return error.message.includes(ESCAPE);
 }
 
-export function claimOf({ leases, settings }: Engine, { name, policy, saved }: ClaimRequest): Insert {
+export function claimOf({ leases, settings }: Engine, { name, policy, saved }: ClaimRequest, token: string = randomUUID()): Insert {
   return {
     type: 'insert',
     id: name.id,
@@ -159,10 +159,10 @@ export function claimOf({ leases, settings }: Engine, { name, policy, saved }: C
     scope: name.scope,
     key: name.key,
     fingerprint: name.fingerprint,
-    token: randomUUID(),
+    token,
     revision: 1,
     state: 'running',
-    notes: encodeNotes({ window: policy.windowMs, archive: settings.archive, saved }),
+    notes: encodeFirstNotes({ window: policy.windowMs, archive: settings.archive, saved }),
     result: null,
     dueInMs: leases.durationMs,
   };

@@ -46,7 +46,7 @@ export class Together<I extends Item> {
   }
 
   async try(open: Opener | undefined): Promise<Tried<I>> {
-    const work: Work = (transaction) => this.#work(transaction);
+    const work: Work = (transaction, token) => this.#work(transaction, token);
     try {
       const ended = await transactIn(this.#engine, open, { request: this.#first.request, work });
       return ended.type === 'committed' ? { type: 'committed', ran: this.#ran } : refused(this.#first, ended);
@@ -55,9 +55,9 @@ export class Together<I extends Item> {
     }
   }
 
-  async #work(transaction: Parameters<Work>[0]): ReturnType<Work> {
+  async #work(transaction: Parameters<Work>[0], token: string): ReturnType<Work> {
     [this.#stage, this.#ran, this.#suspect] = ['claiming', new Set(), undefined];
-    await this.#claimOthers(transaction);
+    await this.#claimOthers(transaction, token);
     this.#stage = 'handling';
     try {
       await this.#handle(transaction.client, [this.#first, ...this.#claims.keys()]);
@@ -75,7 +75,7 @@ export class Together<I extends Item> {
   }
 
   /** Throws at a message that is neither new nor a duplicate. */
-  async #claimOthers(transaction: Pick<Store, 'read' | 'write'>): Promise<void> {
+  async #claimOthers(transaction: Pick<Store, 'read' | 'write'>, token: string): Promise<void> {
     const claims = (this.#claims = new Map<I, Insert>());
     const fingerprints = new Map<string, string>();
     for (const item of this.#items) {
@@ -83,7 +83,7 @@ export class Together<I extends Item> {
       const earlier = fingerprints.get(id);
       if (earlier !== undefined && earlier !== fingerprint) this.#stopAt(item);
       if (earlier === undefined && item !== this.#first)
-        claims.set(item, claimOf(this.#engine, item.request));
+        claims.set(item, claimOf(this.#engine, item.request, token));
       fingerprints.set(id, fingerprint);
     }
     if (claims.size === 0) return;

@@ -32,6 +32,26 @@ function tryLock(id: string, table: string): string {
   return `pg_try_advisory_xact_lock(uuid_hash_extended(${id}, '${table}'::regclass::oid::bigint))`;
 }
 
+/** One insert or update, and the types of its parameters. `condition` is added to each. */
+export function loneWrites(records: string, condition = ''): Record<'insert' | 'update', { types: string; sql: string }> {
+  const content = 'uuid, uuid, int, text, bigint, bytea, bytea';
+  return {
+    insert: {
+      types: `${content}, bytea, bytea, bytea, bytea`,
+      sql: `INSERT INTO ${records} SELECT ms, ms, ms + $5, $1, $2, $3, $4,
+    convert_from($8, 'UTF8'), convert_from($9, 'UTF8'), convert_from($10, 'UTF8'), convert_from($11, 'UTF8'), $6, $7
+  FROM (SELECT ${NOW} AS ms) clock WHERE ${tryLock('$1', records)}${condition}
+  ON CONFLICT (id) DO NOTHING`,
+    },
+    update: {
+      types: `${content}, uuid`,
+      sql: `UPDATE ${records} SET token = $2, revision = $3, state = $4, updated_at = ${NOW},
+    due_at = ${NOW} + $5, notes = $6, result = $7
+  WHERE id = $1 AND token = $8 AND revision < $3${condition}`,
+    },
+  };
+}
+
 /**
  * Writes go through a function. Its plans are kept, also behind PgBouncer, and its settings hold them to the index
  * without touching the user's connection: a plan made while the table was empty would scan it for ever after.
@@ -107,22 +127,17 @@ BEGIN
     INTO heads, bytes FROM ${records} r WHERE r.id = ANY (refused || wanted);
   END IF;
 END $$`,
-    `CREATE PROCEDURE ${object('insert')}(uuid, uuid, int, text, bigint, bytea, bytea, bytea, bytea, bytea, bytea,
-  INOUT applied boolean) LANGUAGE plpgsql AS $$
+    `CREATE PROCEDURE ${object('insert')}(${loneWrites(records).insert.types}, INOUT applied boolean)
+LANGUAGE plpgsql AS $$
 BEGIN
   ${DURABLY}
-  INSERT INTO ${records} SELECT ms, ms, ms + $5, $1, $2, $3, $4,
-    convert_from($8, 'UTF8'), convert_from($9, 'UTF8'), convert_from($10, 'UTF8'), convert_from($11, 'UTF8'), $6, $7
-  FROM (SELECT ${NOW} AS ms) clock WHERE ${tryLock('$1', records)}
-  ON CONFLICT (id) DO NOTHING;
+  ${loneWrites(records).insert.sql};
   applied := FOUND;
 END $$`,
-    `CREATE PROCEDURE ${object('update')}(uuid, uuid, int, text, bigint, bytea, bytea, uuid, INOUT applied boolean)
+    `CREATE PROCEDURE ${object('update')}(${loneWrites(records).update.types}, INOUT applied boolean)
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
-  UPDATE ${records} SET token = $2, revision = $3, state = $4, updated_at = ${NOW},
-    due_at = ${NOW} + $5, notes = $6, result = $7
-  WHERE id = $1 AND token = $8 AND revision < $3;
+  ${loneWrites(records).update.sql};
   applied := FOUND;
 END $$`,
   ],

@@ -9,10 +9,12 @@ import type {
 } from '../../ledger/store.js';
 import type { SqlSession } from '../../ledger/store-transactions.js';
 import { POSTGRES_NOW as NOW } from '../../sql/literals.js';
+import { hasSqlCode } from '../../sql/sql-errors.js';
 import type { Tables } from '../../sql/tables.js';
 import { type PackedRecords, unpack } from '../relational/packed-records.js';
 import { filtersOf, type PackedPage, pageOf, whereOf } from '../relational/pages.js';
 import { packing } from './migrations.js';
+import { NOT_PREPARED, PreparedWrites } from './prepared.js';
 
 export interface Written extends PackedRecords {
   /** A JSON array of the positions of the writes that applied. Of a lone write, whether it did. */
@@ -23,49 +25,61 @@ type Arguments = [updates: string | null, removes: string | null, inserts: strin
 
 /** The SQL of one store, for any session. */
 export class Statements {
+  readonly prepared: PreparedWrites;
   readonly #tables: Tables;
   readonly #function: string;
   readonly #lone: Record<'insert' | 'update', string>;
 
   constructor(tables: Tables) {
+    this.prepared = new PreparedWrites(tables);
     this.#tables = tables;
     this.#function = tables.object('write');
     this.#lone = { insert: tables.object('insert'), update: tables.object('update') };
   }
 
+  /** On a connection of the store's that is in no transaction. */
   async write(session: SqlSession, writes: readonly Write[]): Promise<WriteResult[]> {
+    // An insert is better off in the function, which gives the record in its way in the same trip.
+    if (!isLone(writes) || writes[0].type === 'insert') return this.#writeMany(session, writes);
+    if (!this.prepared.areOn(session)) {
+      await this.prepared.consider(session);
+      return this.#writeMany(session, writes);
+    }
+    try {
+      return [(await session.run(this.inlineWrite(writes, true))) === 1];
+    } catch (error) {
+      if (!hasSqlCode(error, NOT_PREPARED)) throw error;
+      this.prepared.forget(session);
+      return this.#writeMany(session, writes);
+    }
+  }
+
+  async #writeMany(session: SqlSession, writes: readonly Write[]): Promise<WriteResult[]> {
     const sql = `SELECT * FROM ${this.#function}(?::text::json, ?::text::json, ?::text::json, ?, NULL)`;
     const [written] = await session.rows<Written>(sql, argumentsOf(writes));
     return resultsOf(writes, written as Written);
   }
 
-  /** The same in a transaction. */
+  /** In a transaction. */
   async writeWithin(session: SqlSession, writes: readonly Write[]): Promise<WriteResult[]> {
-    if (!isLone(writes)) return this.write(session, writes);
+    if (!isLone(writes)) return this.#writeMany(session, writes);
     return resultsOf(writes, (await session.rows<Written>(this.inlineWrite(writes)))[0] as Written);
   }
 
-  /** As text alone, which can share a round trip with BEGIN or COMMIT. In base64 or hexadecimal, data cannot become SQL. */
-  inlineWrite(writes: readonly Write[]): string {
-    if (isLone(writes)) return this.#loneWrite(writes[0]);
+  /** As text alone, which can share a round trip with BEGIN or COMMIT. As plain words, base64 or hexadecimal, data cannot become SQL. */
+  inlineWrite(writes: readonly Write[], isPrepared = false): string {
+    if (isLone(writes)) {
+      const [write] = writes;
+      return isPrepared
+        ? `EXECUTE ${this.prepared.name}_${write.type}(${literalsOf(write)})`
+        : `CALL ${this.#lone[write.type]}(${literalsOf(write)},NULL)`;
+    }
     const literals = argumentsOf(writes).map((value) => {
       if (value === null) return 'NULL';
       if (typeof value !== 'string') return `decode('${value.toString('base64')}', 'base64')`;
       return `convert_from(decode('${Buffer.from(value).toString('base64')}', 'base64'), 'UTF8')::json`;
     });
     return `SELECT * FROM ${this.#function}(${literals.join(', ')}, NULL)`;
-  }
-
-  #loneWrite(write: Insert | Update): string {
-    const { id, token, revision, state, dueInMs, notes, result } = write;
-    const rest =
-      write.type === 'update'
-        ? `'${write.ifToken}'`
-        : [write.kind, write.scope, write.key, write.fingerprint]
-            .map((text) => bytea(Buffer.from(text)))
-            .join();
-    const content = `'${id}','${token}',${revision},'${state}',${dueInMs},${bytea(notes)},${bytea(result)}`;
-    return `CALL ${this.#lone[write.type]}(${content},${rest},NULL)`;
   }
 
   async read(session: SqlSession, ids: readonly string[]): Promise<StoredRecord[]> {
@@ -114,10 +128,17 @@ function isLone(writes: readonly Write[]): writes is [Insert | Update] {
   return writes.length === 1 && writes[0]?.type !== 'remove';
 }
 
-function bytea(bytes: Uint8Array | null): string {
-  return bytes
-    ? `E'\\\\x${Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString('hex')}'`
-    : 'NULL';
+function literalsOf(write: Insert | Update): string {
+  const { id, token, revision, state, dueInMs, notes, result } = write;
+  const content = `'${id}','${token}',${revision},'${state}',${dueInMs},${bytea(notes)},${bytea(result)}`;
+  if (write.type === 'update') return `${content},'${write.ifToken}'`;
+  return `${content},${bytea(write.kind)},${bytea(write.scope)},${bytea(write.key)},${bytea(write.fingerprint)}`;
+}
+
+function bytea(value: string | Uint8Array | null): string {
+  if (value === null) return 'NULL';
+  if (typeof value === 'string') return /^[\w.-]*$/.test(value) ? `'${value}'` : bytea(Buffer.from(value));
+  return `E'\\\\x${Buffer.from(value.buffer, value.byteOffset, value.length).toString('hex')}'`;
 }
 
 function argumentsOf(writes: readonly Write[]): Arguments {

@@ -4,12 +4,16 @@ import { GuardedClient } from '../../sql/guarded-client.js';
 import { hasSqlCode } from '../../sql/sql-errors.js';
 import type { PooledConnection } from '../relational/pooled-connection.js';
 import type { PgClient } from './driver.js';
+import { NOT_PREPARED } from './prepared.js';
 import { resultsOf, type Statements, type Written } from './statements.js';
 
 const ALREADY_FAILED = '25P02';
 
-/** What `pg` gives for a text of two statements. */
-type Pair = [{ rows: Written[] }, { rows: Written[] }];
+/** What `pg` gives for each statement of a text. A prepared write has only a count. */
+interface Reply {
+  rows: Written[];
+  rowCount: number;
+}
 
 /** BEGIN travels with the claim and COMMIT with the result, so the ledger adds no round trip to a transaction. */
 export class PostgresTransaction<Client extends PgClient> implements StoreTransaction<Client> {
@@ -32,11 +36,10 @@ export class PostgresTransaction<Client extends PgClient> implements StoreTransa
     return this.#statements.read(this.session, ids);
   }
 
-  async write(writes: readonly Write[]): Promise<WriteResult[]> {
+  write(writes: readonly Write[]): Promise<WriteResult[]> {
     if (this.#begun) return this.#statements.writeWithin(this.session, writes);
     this.#begun = true;
-    const [, { rows }] = await this.#both('BEGIN', this.#statements.inlineWrite(writes));
-    return resultsOf(writes, rows[0] as Written);
+    return this.#beginWith(writes);
   }
 
   async commit(writes: readonly Write[]): Promise<Ending> {
@@ -45,13 +48,9 @@ export class PostgresTransaction<Client extends PgClient> implements StoreTransa
     if (this.#connection.broken) return this.rollBack(new Error('the connection to Postgres was lost.'));
     try {
       // After an error that the handler swallowed, our statement fails, where COMMIT would roll back in silence.
-      const [{ rows }] = await this.#both(this.#statements.inlineWrite(writes), 'COMMIT');
+      const [reply] = await this.#both(this.#inline(writes), 'COMMIT');
       this.#connection.release();
-      return {
-        type: resultsOf(writes, rows[0] as Written).every((result) => result === true)
-          ? 'committed'
-          : 'escaped',
-      };
+      return { type: resultsIn(reply, writes).every((result) => result === true) ? 'committed' : 'escaped' };
     } catch (error) {
       const lost = this.#connection.broken;
       const ending = await this.rollBack(
@@ -70,9 +69,28 @@ export class PostgresTransaction<Client extends PgClient> implements StoreTransa
     return hasEnded ? { type: 'escaped' } : { type: 'rolled-back', cause };
   }
 
-  async #both(first: string, second: string): Promise<Pair> {
-    return (await this.#connection.watch(
-      this.#connection.client.query(`${first}; ${second}`),
-    )) as unknown as Pair;
+  async #beginWith(writes: readonly Write[]): Promise<WriteResult[]> {
+    const { prepared } = this.#statements;
+    if (!prepared.areOn(this.session)) await prepared.consider(this.session);
+    try {
+      return resultsIn((await this.#both('BEGIN', this.#inline(writes)))[1], writes);
+    } catch (error) {
+      if (!hasSqlCode(error, NOT_PREPARED) || !prepared.areOn(this.session)) throw error;
+      prepared.forget(this.session);
+      await this.session.run('ROLLBACK');
+      return this.#beginWith(writes);
+    }
   }
+
+  #inline(writes: readonly Write[]): string {
+    return this.#statements.inlineWrite(writes, this.#statements.prepared.areOn(this.session));
+  }
+
+  #both(first: string, second: string): Promise<[Reply, Reply]> {
+    return this.#connection.watch(this.#connection.client.query(`${first}; ${second}`)) as Promise<never>;
+  }
+}
+
+function resultsIn({ rows: [written], rowCount }: Reply, writes: readonly Write[]): WriteResult[] {
+  return written ? resultsOf(writes, written) : [rowCount === 1];
 }
