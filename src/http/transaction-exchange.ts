@@ -2,14 +2,14 @@
 import { hasCode, invalid, RetrysafeError } from '../base/errors.js';
 import type { Engine } from '../ledger/engine.js';
 import type { Ledger } from '../ledger/ledger.js';
+import { type Opener, transactThrough } from '../ledger/opener.js';
 import type { Operation } from '../ledger/operation.js';
 import { policyFor } from '../ledger/options.js';
 import { encodeWithin, MAX_RESULT_BYTES } from '../ledger/results.js';
-import { type Transacted, transact } from '../ledger/transaction.js';
+import type { Transacted } from '../ledger/transaction.js';
 import { GuardedClient } from '../sql/guarded-client.js';
 import { type Conduct, commits } from './fate.js';
 import { type HttpResponse, MAX_BODY_BYTES } from './messages.js';
-import { type Opener, transactThrough } from './opener.js';
 import { problem } from './problems.js';
 import { type Keyed, replyTo, storeDown } from './protect.js';
 
@@ -46,7 +46,7 @@ export function admitInTransaction(
           return exchange.result.finally(() => guard?.end());
         },
       };
-      return opener ? transactThrough(engine, opener, call) : transact(engine, call);
+      return transactThrough(engine, opener, call);
     });
     const refuse = async (): Promise<HttpResponse> => {
       try {

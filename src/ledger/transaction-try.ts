@@ -151,7 +151,11 @@ export function isEscape(error: Error): boolean {
   return error.message.includes(ESCAPE);
 }
 
-export function claimOf({ leases, settings }: Engine, { name, policy, saved }: ClaimRequest, token: string = randomUUID()): Insert {
+export function claimOf(
+  { leases, settings }: Engine,
+  { name, policy, saved }: ClaimRequest,
+  token: string = randomUUID(),
+): Insert {
   return {
     type: 'insert',
     id: name.id,

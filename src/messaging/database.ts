@@ -2,7 +2,7 @@ import { TIMED_OUT, within } from '../base/clock.js';
 import { invalid, RetrysafeError } from '../base/errors.js';
 import { StoreUnavailableError } from '../ledger/batcher.js';
 import type { Ledger } from '../ledger/ledger.js';
-import type { Dialect, SqlSession, Transactions } from '../ledger/store-transactions.js';
+import type { Dialect } from '../ledger/store-transactions.js';
 import { transactionsOf } from '../ledger/transaction.js';
 import type { Fragment } from '../sql/columns.js';
 import { type Migrations, migrate } from '../sql/migrate.js';
@@ -81,25 +81,12 @@ export class Database {
   #ask(method: 'rows' | 'run', sql: string, values: unknown[]): Promise<unknown> {
     return this.#ledger.use(async (engine) => {
       const timeoutMs = engine.settings.storeTimeoutMs;
-      const asked = alone<unknown>(transactionsOf(engine), (session) => session[method](sql, values));
+      const asked = transactionsOf(engine).connect<unknown>((session) => session[method](sql, values));
       const answer = await within(engine.clock, timeoutMs, asked).catch(unavailable);
       return answer === TIMED_OUT
         ? unavailable(new Error(`it did not answer within ${timeoutMs} ms.`))
         : answer;
     });
-  }
-}
-
-/** A SQLite handle is the user's too. They may begin a transaction just as it is lent, which a statement must not join. */
-async function alone<T>(
-  transactions: Transactions<unknown>,
-  ask: (session: SqlSession) => Promise<T>,
-): Promise<T> {
-  for (;;) {
-    const answered = await transactions.connect(async (session) =>
-      session.dialect === 'sqlite' && session.isTransaction() ? undefined : { answer: await ask(session) },
-    );
-    if (answered) return answered.answer;
   }
 }
 

@@ -1,5 +1,8 @@
 import { expect, test } from 'vitest';
+import { encodeValue } from '../../src/base/value-codec.js';
 import { NotAppliedError } from '../../src/index.js';
+import { claim } from '../../src/ledger/claim.js';
+import { readRequest } from '../../src/ledger/requests.js';
 import { gate } from '../support/gate.js';
 import { charge, startRun, testLedger, timeOut } from '../support/ledger.js';
 
@@ -58,4 +61,13 @@ test('a batch that fails after its callers were refused is not sent again', asyn
   failure.open();
   await ledger.close();
   expect(batches.filter(([{ type }]) => type === 'insert')).toHaveLength(1);
+});
+
+test('a doubt that comes after the result leaves the record done', async () => {
+  const { ledger } = await testLedger();
+  const request = readRequest(ledger.engine.settings, 'run', charge, timeOut);
+  const { attempt } = await claim(ledger.engine, request);
+  await attempt.complete(encodeValue('paid'));
+  await attempt.doubt('The client hung up.');
+  expect(await ledger.get(charge)).toMatchObject({ state: 'done', result: { value: 'paid' } });
 });

@@ -2,6 +2,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { CLIENTS } from '../orms/clients.js';
 import { SQLITE_OBSTACLE } from '../orms/compiled.js';
 import { describeOn } from '../support/databases.js';
+import { timeOut } from '../support/ledger.js';
 import { describeUnless } from '../support/programs.js';
 import { event, message, openShop, typesOf } from './shop.js';
 
@@ -44,6 +45,21 @@ describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
         await expect.poll(unsent).toBe(0);
         expect(sent).toEqual(['a1', 'a3'].flatMap((id) => [`${id} "語'?"`, `${id} \0?`]));
         expect(await shop.db.count('orders')).toBe(2);
+      });
+
+      test('an opener may roll back and call its work again', async () => {
+        const shop = await openShop(kind);
+        await shop.db.sql.run('CREATE TABLE orders (no VARCHAR(100))');
+        const orm = await connect(kind.dialect, shop.db);
+        onTestFinished(() => orm.end());
+        const transaction = (work) =>
+          orm
+            .transaction((tx) => work(orm.adapt(tx)).then(timeOut))
+            .catch(() => orm.transaction((tx) => work(orm.adapt(tx))));
+        const outcome = await shop
+          .inbox({ transaction })
+          .handle(message('a1'), (tx, { id }) => orm.insert(tx, id));
+        expect([outcome.type, await shop.db.count('orders')]).toEqual(['handled', 1]);
       });
     });
   }

@@ -1,5 +1,6 @@
 import { createPool } from 'mysql2';
 import { expect, onTestFinished, test } from 'vitest';
+import { openLedger } from '../../src/index.js';
 import { mysqlStore } from '../../src/stores/mysql/index.js';
 import { describeOn } from '../support/databases.js';
 import { all, charge, timeOut } from '../support/ledger.js';
@@ -68,12 +69,25 @@ describeOn(['MySQL'], (kind) => {
     expect((await ledger.transaction(order(), read)).value).toEqual([{ sold: 1 }]);
   });
 
-  test('a connection goes back to the pool in autocommit, and with no lock', async () => {
-    const { open, sql, url } = await kind.fresh({ size: 1 });
-    const ledger = await open();
-    await ledger.transaction(charge, timeOut).catch(() => {});
-    expect(await sql.rows('SELECT @@autocommit AS commits, RELEASE_ALL_LOCKS() AS locks'), url).toEqual([
-      { commits: 1, locks: 0 },
-    ]);
+  test('the pool can be ended as soon as a transaction has answered', async () => {
+    const { url, count } = await kind.fresh();
+    const pool = createPool(url).promise();
+    const ledger = await openLedger({ store: mysqlStore(pool) });
+    await ledger.transaction(charge, () => 1);
+    await ledger.close();
+    await pool.end();
+    expect(await count('retrysafe_operations')).toBe(1);
   });
+
+  test.for([timeOut, () => 1])(
+    'a connection goes back to the pool in autocommit, and with no lock',
+    async (handler) => {
+      const { open, sql, url } = await kind.fresh({ size: 1 });
+      const ledger = await open();
+      await ledger.transaction(charge, handler).catch(() => {});
+      expect(await sql.rows('SELECT @@autocommit AS commits, RELEASE_ALL_LOCKS() AS locks'), url).toEqual([
+        { commits: 1, locks: 0 },
+      ]);
+    },
+  );
 });

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { DatabaseSync } from '@photostructure/sqlite';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { openLedger } from '../../src/index.js';
@@ -46,13 +47,32 @@ test("a claim never joins the user's open transaction, whose rollback would free
   const events = [];
   database.exec('BEGIN');
   const running = ledger.run(charge, () => events.push('effect'));
-  await new Promise((resolve) => setTimeout(resolve, 50));
+  await sleep(50);
   database.exec('ROLLBACK');
   events.push('rollback');
   await running;
   await ledger.run(charge, () => events.push('effect'));
   expect(events).toEqual(['rollback', 'effect']);
 });
+
+test.for([0, 1, 2, 3, 'after a wait for the lock'])(
+  'a statement on a lent handle does not join a transaction that the user begins meanwhile (%s)',
+  async (moment) => {
+    const path = scratch('app.db');
+    const [database, rival] = [new DatabaseSync(path), new DatabaseSync(path)];
+    database.exec('PRAGMA journal_mode = WAL; CREATE TABLE parked (id)');
+    const { transactions } = (await open(database)).engine;
+    if (typeof moment === 'string') rival.exec('BEGIN IMMEDIATE');
+    const parking = transactions.connect((session) => session.run('INSERT INTO parked VALUES (1)'));
+    if (typeof moment === 'string') await sleep(10).then(() => rival.exec('ROLLBACK'));
+    else for (let tick = 0; tick < moment; tick++) await Promise.resolve();
+    database.exec('BEGIN');
+    await sleep(30);
+    database.exec('ROLLBACK');
+    await parking;
+    expect(database.prepare('SELECT * FROM parked').all()).toHaveLength(1);
+  },
+);
 
 test('a lock held elsewhere refuses the call by its cause, and the effect never starts', async () => {
   const path = scratch('ops.db');

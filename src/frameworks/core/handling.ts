@@ -3,10 +3,10 @@ import { invalid } from '../../base/errors.js';
 import type { Exchange } from '../../http/exchange.js';
 import type { Conduct } from '../../http/fate.js';
 import type { HttpResponse } from '../../http/messages.js';
-import type { Opener } from '../../http/opener.js';
 import { problem } from '../../http/problems.js';
 import { TransactionExchange } from '../../http/transaction-exchange.js';
 import type { Ledger } from '../../ledger/ledger.js';
+import type { Opener } from '../../ledger/opener.js';
 import type { Operation } from '../../ledger/operation.js';
 
 export interface RequestOperation extends Operation {

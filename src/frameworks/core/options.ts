@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import type { Duration } from '../../base/duration.js';
 import type { KeySource } from '../../http/key-sources.js';
-import type { Opener } from '../../http/opener.js';
 import { faultsOfRoute, parseOptions, routeMembers, routePath } from '../../http/route-schema.js';
 import type { RouteOptions as SharedOptions } from '../../http/routes.js';
 import type { Volatile } from '../../http/volatile.js';
 import { faultInName } from '../../ledger/identity.js';
 import type { Ledger } from '../../ledger/ledger.js';
+import type { Opener } from '../../ledger/opener.js';
 import type { KindOptions } from '../../ledger/options.js';
 import type { SqlSession } from '../../ledger/store-transactions.js';
 import type { Check } from '../../ledger/verdicts.js';

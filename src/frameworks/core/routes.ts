@@ -1,9 +1,9 @@
 import { invalid } from '../../base/errors.js';
-import type { Opener } from '../../http/opener.js';
 import { compileRoute, type Route } from '../../http/routes.js';
 import type { Rules } from '../../http/rules.js';
 import { toResponse, toStored } from '../../http/stored-response.js';
 import type { Ledger } from '../../ledger/ledger.js';
+import type { Opener } from '../../ledger/opener.js';
 import { applied, type Check } from '../../ledger/verdicts.js';
 import { type CheckedRoute, faultsOf } from './options.js';
 

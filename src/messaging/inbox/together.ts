@@ -1,14 +1,13 @@
 /** One try at a run of messages, in one transaction. */
-import { hasCode, invalid } from '../../base/errors.js';
+import { hasCode } from '../../base/errors.js';
 import { encodeValue } from '../../base/value-codec.js';
-import type { Opener } from '../../http/opener.js';
 import type { Refusal } from '../../ledger/claim.js';
 import type { Engine } from '../../ledger/engine.js';
+import { type Opener, transactThrough } from '../../ledger/opener.js';
 import { replayOrRefuse } from '../../ledger/refusals.js';
 import { standingOf } from '../../ledger/states.js';
 import type { Insert, Store } from '../../ledger/store.js';
-import type { SqlSession } from '../../ledger/store-transactions.js';
-import { type Transacted, type TransactionCall, transact, transactionsOf } from '../../ledger/transaction.js';
+import { type TransactionCall, transactionsOf } from '../../ledger/transaction.js';
 import { claimOf, completionOf, escaped, isEscape } from '../../ledger/transaction-try.js';
 import { isAlive, isOutage, isRefusedCommit } from './blame.js';
 import type { InBulk, TransactionalHandler } from './handler.js';
@@ -48,7 +47,7 @@ export class Together<I extends Item> {
   async try(open: Opener | undefined): Promise<Tried<I>> {
     const work: Work = (transaction, token) => this.#work(transaction, token);
     try {
-      const ended = await transactIn(this.#engine, open, { request: this.#first.request, work });
+      const ended = await transactThrough(this.#engine, open, { request: this.#first.request, work });
       return ended.type === 'committed' ? { type: 'committed', ran: this.#ran } : refused(this.#first, ended);
     } catch (error) {
       return this.#failed(error);
@@ -152,21 +151,6 @@ export class Together<I extends Item> {
       ),
     );
   }
-}
-
-async function transactIn(
-  engine: Engine,
-  open: Opener | undefined,
-  call: TransactionCall<unknown>,
-): Promise<Transacted> {
-  if (!open) return transact(engine, call);
-  let ended: Transacted | undefined;
-  await open(async (within: SqlSession) => {
-    if (!within) throw invalid('"transaction" must pass its work your transaction, in its adapter.');
-    ended = await transact(engine, { request: call.request, work: call.work, within });
-  });
-  if (ended) return ended;
-  throw invalid('"transaction" must await its work, and let its errors through.');
 }
 
 function refused<I extends Item>({ request }: I, refusal: Refusal): Tried<I> {

@@ -1,3 +1,4 @@
+import { digest } from '../../base/digest.js';
 import { RetrysafeError } from '../../base/errors.js';
 import type { Store } from '../../ledger/store.js';
 import type { SqlSession } from '../../ledger/store-transactions.js';
@@ -27,7 +28,10 @@ export function mysqlStore<Connection extends MysqlConnection>(
     'getConnection',
   );
   const tables = tablesOf('mysql', options.table ?? DEFAULT_TABLE);
-  const statements = new Statements(tables);
+  const statements = new Statements(tables, 'ours');
+  const theirs = new Statements(tables, 'any');
+  /** Named locks are shared by all of a server's databases. */
+  let lockPrefix = '';
   return pooledStore({
     dialect: 'mysql',
     pool: pool.pool,
@@ -41,10 +45,11 @@ export function mysqlStore<Connection extends MysqlConnection>(
     },
     async prepare(session) {
       await assertUsable(session);
+      lockPrefix = digest(JSON.stringify([await session.rows('SELECT DATABASE() AS name'), tables.name]));
       await migrate(session, tables, mysqlMigrations, options.migrate);
     },
-    begin: (connection) => new MysqlTransaction(connection, statements),
-    within: (session) => recordsWithin(statements, session),
+    begin: (connection) => new MysqlTransaction(connection, statements, lockPrefix),
+    within: (session) => recordsWithin(theirs, session),
     isConflict,
   });
 }

@@ -1,18 +1,7 @@
-/**
- * Records to and from MySQL. Data goes as plain words, hexadecimal or base64, which no SQL mode or character set can
- * turn into anything else. A record comes back as one binary value, which no setting of a pool or an ORM converts.
- */
+/** A record comes back from MySQL as one binary value, which no setting of a pool or an ORM converts. */
 import { readUuid } from '../../base/uuid.js';
 import type { State, StoredRecord } from '../../ledger/store.js';
 import { MYSQL_NOW as NOW } from '../../sql/literals.js';
-
-export function uuid(id: string): string {
-  return `x'${id.slice(0, 8)}${id.slice(9, 13)}${id.slice(14, 18)}${id.slice(19, 23)}${id.slice(24)}'`;
-}
-
-export function text(value: string): string {
-  return /^[\w.-]+$/.test(value) ? `_binary'${value}'` : `x'${Buffer.from(value).toString('hex')}'`;
-}
 
 export interface PackedRow {
   packed: Uint8Array;

@@ -1,66 +1,68 @@
 import type { Insert, StoredRecord, StorePage, StoreQuery, Update } from '../../ledger/store.js';
 import type { SqlSession } from '../../ledger/store-transactions.js';
-import { mysqlBytes as bytes, MYSQL_NOW as NOW } from '../../sql/literals.js';
+import { MYSQL_NOW as NOW } from '../../sql/literals.js';
 import type { Tables } from '../../sql/tables.js';
 import { type Filter, filtersOf, whereOf } from '../relational/pages.js';
-import { type PackedRow, packing, text, unpack, uuid } from './rows.js';
+import { type PackedRow, packing, unpack } from './rows.js';
+import { binding, INLINE, type Spelling } from './spelling.js';
 
 type Lock = '' | 'LOCK IN SHARE MODE' | 'FOR UPDATE' | 'FOR UPDATE NOWAIT' | 'FOR UPDATE SKIP LOCKED';
 
-/** The SQL of one store, for any session. */
+/** The SQL of one store. */
 export class Statements {
   readonly tables: Tables;
   /** On a small table the planner would rather scan, and so lock every row. */
   readonly #byId: string;
+  readonly #mayBind: boolean;
 
-  constructor(tables: Tables) {
+  /** Values are bound only on our own connections, since each ORM has its own idea of how to send bytes. */
+  constructor(tables: Tables, sessions: 'ours' | 'any') {
+    this.#mayBind = sessions === 'ours';
     this.tables = tables;
     this.#byId = `${tables.main} FORCE INDEX (PRIMARY)`;
   }
 
   async read(session: SqlSession, ids: readonly string[], lock: Lock = ''): Promise<StoredRecord[]> {
     if (ids.length === 0) return [];
-    const sql = `SELECT ${packing('result')} FROM ${this.#byId} WHERE ${idIn(ids)} ${lock}`;
-    return (await session.rows<PackedRow>(sql)).map(unpack);
+    const spelling = this.#spellingFor(ids);
+    const sql = `SELECT ${packing('result')} FROM ${this.#byId} WHERE ${idIn(ids, spelling)} ${lock}`;
+    return (await session.rows<PackedRow>(sql, spelling.values)).map(unpack);
   }
 
   /** All or none. In order of id, so that two batches cannot deadlock. */
   async insert(session: SqlSession, inserts: readonly Insert[]): Promise<void> {
-    const [kind, scope, notes] = [repeating(text), repeating(text), repeating(bytes)];
+    const { uuid, text, bytes, number, values } = this.#spellingFor(inserts);
+    const [kind, scope, token, notes] = [repeating(text), repeating(text), repeating(uuid), repeating(bytes)];
     const rows = inserts
       .toSorted((a, b) => (a.id < b.id ? -1 : 1))
       .map(
         (row) =>
-          `(${uuid(row.id)},${uuid(row.token)},${row.revision},'${row.state}',DEFAULT,created_at,created_at+${row.dueInMs},` +
+          `(${uuid(row.id)},${token(row.token)},${number(row.revision)},'${row.state}',DEFAULT,created_at,created_at+${number(row.dueInMs)},` +
           `${kind(row.kind)},${scope(row.scope)},${text(row.key)},${text(row.fingerprint)},${notes(row.notes)},${bytes(row.result)})`,
       );
-    await session.run(`INSERT INTO ${this.tables.main} VALUES ${rows.join(',')}`);
+    await session.run(`INSERT INTO ${this.tables.main} VALUES ${rows.join(',')}`, values);
   }
 
   /** Resolves to how many applied. */
   update(session: SqlSession, updates: readonly Update[]): Promise<number> {
-    const ids = updates.map(({ id }) => uuid(id)).join(',');
-    const each = (literal: (update: Update) => string): string => {
-      const values = updates.map(literal);
-      return values.every((value) => value === values[0])
-        ? (values[0] as string)
-        : `ELT(FIELD(id,${ids}),${values.join(',')})`;
+    const { uuid, bytes, number, values } = this.#spellingFor(updates);
+    let listed: string | undefined;
+    const ids = (): string => (listed ??= updates.map(({ id }) => uuid(id)).join(','));
+    const each = <Name extends keyof Update>(name: Name, spell: (value: Update[Name]) => string): string => {
+      const first = (updates[0] as Update)[name];
+      return updates.every((update) => update[name] === first)
+        ? spell(first)
+        : `ELT(FIELD(id,${ids()}),${updates.map((update) => spell(update[name])).join(',')})`;
     };
-    const notes = repeating(bytes);
-    const revision = `CAST(${each((update) => String(update.revision))} AS SIGNED)`;
-    const changes = [
-      ...(updates.some(({ token, ifToken }) => token !== ifToken)
-        ? [`token = ${each(({ token }) => uuid(token))}`]
-        : []),
-      `revision = ${revision}`,
-      `state = ${each(({ state }) => `'${state}'`)}`,
-      `updated_at = ${NOW}`,
-      `due_at = ${NOW} + CAST(${each(({ dueInMs }) => String(dueInMs))} AS SIGNED)`,
-      `notes = ${each((update) => notes(update.notes))}`,
-      `result = ${each(({ result }) => bytes(result))}`,
-    ];
-    return session.run(`UPDATE ${this.#byId} SET ${changes.join(', ')}
-      WHERE id IN (${ids}) AND token = ${each(({ ifToken }) => uuid(ifToken))} AND revision < ${revision}`);
+    const integer = (name: 'revision' | 'dueInMs'): string => `CAST(${each(name, number)} AS SIGNED)`;
+    const token = updates.some(({ token, ifToken }) => token !== ifToken)
+      ? `token = ${each('token', uuid)},`
+      : '';
+    const sql = `UPDATE ${this.#byId} SET ${token} revision = ${integer('revision')},
+      state = ${each('state', (state) => `'${state}'`)}, updated_at = ${NOW}, due_at = ${NOW} + ${integer('dueInMs')},
+      notes = ${each('notes', repeating(bytes))}, result = ${each('result', bytes)}
+      WHERE id IN (${ids()}) AND token = ${each('ifToken', uuid)} AND revision < ${integer('revision')}`;
+    return session.run(sql, values);
   }
 
   /** For records that this transaction has locked. */
@@ -77,6 +79,7 @@ export class Statements {
 
   async list(session: SqlSession, query: StoreQuery): Promise<StorePage> {
     const { archived, cursor, done, limit } = query;
+    const { uuid, text } = INLINE;
     const filters = filtersOf(query, (column, value) => [
       `\`${column}\` = ${column === 'id' ? uuid(value) : text(value)}`,
     ]);
@@ -98,9 +101,13 @@ export class Statements {
       WHERE state = 'done' AND due_at <= ${NOW} ORDER BY due_at LIMIT ${limit}`);
     return rows.map(unpack);
   }
+
+  #spellingFor(rows: readonly unknown[]): Spelling {
+    return rows.length === 1 && this.#mayBind ? binding() : INLINE;
+  }
 }
 
-function idIn(ids: readonly string[]): string {
+function idIn(ids: readonly string[], { uuid }: Spelling = INLINE): string {
   return `id IN (${ids.map(uuid).join(',')})`;
 }
 

@@ -33,21 +33,19 @@ export function recordsWithin(
  * and deadlock if the first rolled back.
  */
 function namedLocks(
-  statements: Statements,
   session: SqlSession,
-): { screen: Setting['screen']; releasing(): string | undefined } {
+  prefix: string,
+): { screen: Setting['screen']; releasing(): string[] } {
   const held: string[] = [];
-  // Names are shared by all of a server's databases.
-  const lockOf = (id: string): string =>
-    `SHA2(CONCAT_WS('.', DATABASE(), '${statements.tables.name}', '${id}'), 256)`;
   return {
     screen: async (ids, refusals) => {
-      const tries = ids.map((id) => `IF(GET_LOCK(${lockOf(id)}, 0), 'y', 'n')`);
-      const [row] = await session.rows<{ won: string }>(`SELECT CONCAT(${tries.join(', ')}) AS won`);
-      ids.forEach((id, at) => (row?.won[at] === 'y' ? held.push(id) : refusals.set(id, false)));
+      const tries = ids.map((id) => `GET_LOCK('${prefix}${id}',0) IS TRUE`);
+      const [row] = await session.rows<{ won: unknown }>(`SELECT CONCAT(${tries.join()}) AS won`);
+      const won = String(row?.won);
+      ids.forEach((id, at) => (won[at] === '1' ? held.push(id) : refusals.set(id, false)));
     },
     releasing: () =>
-      held.length > 0 ? `DO ${held.map((id) => `RELEASE_LOCK(${lockOf(id)})`).join(', ')}` : undefined,
+      held.length > 0 ? [`DO ${held.map((id) => `RELEASE_LOCK('${prefix}${id}')`).join()}`] : [],
   };
 }
 
@@ -64,10 +62,10 @@ export class MysqlTransaction<Client extends MysqlConnection> implements StoreTr
   readonly #guard: GuardedClient<Client>;
   #begun: Promise<unknown> | undefined;
 
-  constructor(connection: PooledConnection<Client>, statements: Statements) {
+  constructor(connection: PooledConnection<Client>, statements: Statements, lockPrefix: string) {
     this.#connection = connection;
     this.session = connection.session;
-    this.#locks = namedLocks(statements, this.session);
+    this.#locks = namedLocks(this.session, lockPrefix);
     this.#records = recordsWithin(statements, this.session, this.#locks.screen);
     this.#guard = new GuardedClient(connection.client, (error) => {
       if (isConflict(error)) this.#guard.end();
@@ -100,7 +98,8 @@ export class MysqlTransaction<Client extends MysqlConnection> implements StoreTr
       const ending = await this.rollBack(cause);
       return lost ? { type: 'lost', cause } : ending;
     }
-    await this.#release();
+    // The caller need not wait: a duplicate that still meets a lock reads the committed record.
+    void this.#release();
     return { type: 'committed' };
   }
 
@@ -112,9 +111,10 @@ export class MysqlTransaction<Client extends MysqlConnection> implements StoreTr
   }
 
   async #release(): Promise<void> {
-    await this.#connection.tidy('SET autocommit = 1');
-    const releasing = this.#locks.releasing();
-    if (releasing) await this.#connection.tidy(releasing);
+    // Queued together, so that both are ahead of a `pool.end()`.
+    await Promise.all(
+      ['SET autocommit = 1', ...this.#locks.releasing()].map((sql) => this.#connection.tidy(sql)),
+    );
     this.#connection.release();
   }
 }

@@ -33,7 +33,10 @@ function tryLock(id: string, table: string): string {
 }
 
 /** One insert or update, and the types of its parameters. `condition` is added to each. */
-export function loneWrites(records: string, condition = ''): Record<'insert' | 'update', { types: string; sql: string }> {
+export function loneWrites(
+  records: string,
+  condition = '',
+): Record<'insert' | 'update', { types: string; sql: string }> {
   const content = 'uuid, uuid, int, text, bigint, bytea, bytea';
   return {
     insert: {

@@ -1,4 +1,4 @@
-/** The bytes that the scripts take and give. Arguments cost a client far more than bytes do, so a batch has two. */
+/** The bytes that the scripts take and give. Arguments cost a client far more than bytes do, so a batch is one. */
 import { readUuid, writeUuid } from '../../base/uuid.js';
 import type { State, StoredRecord, Write } from '../../ledger/store.js';
 
@@ -6,13 +6,14 @@ import type { State, StoredRecord, Write } from '../../ledger/store.js';
 const HEAD_BYTES = 55;
 const STATES: Record<number, State> = { 100: 'done', 114: 'running', 117: 'unknown' };
 
-export function encodeIds(items: readonly { id: string }[]): Buffer {
-  const bytes = Buffer.allocUnsafe(16 * items.length);
+export function encodeIds(items: readonly { id: string }[], room = 0): Buffer {
+  const bytes = Buffer.allocUnsafe(16 * items.length + room);
   let at = 0;
   for (const { id } of items) at = writeUuid(bytes, at, id);
-  return bytes;
+  return bytes.fill(0, at);
 }
 
+/** The ids, and then the writes. */
 export function encodeWrites(writes: readonly Write[]): Buffer {
   let room = 0;
   for (const write of writes) {
@@ -21,8 +22,8 @@ export function encodeWrites(writes: readonly Write[]): Buffer {
     if (write.type === 'insert')
       room += 5 + 3 * (write.kind.length + write.scope.length + write.key.length + write.fingerprint.length);
   }
-  const bytes = Buffer.alloc(room);
-  let at = 0;
+  const bytes = encodeIds(writes, room);
+  let at = 16 * writes.length;
   for (const write of writes) {
     const start = at;
     bytes[start] = write.type.charCodeAt(0);
@@ -57,9 +58,10 @@ function writeRecord(bytes: Buffer, start: number, write: Exclude<Write, { type:
 
 /** Adds to `records`, by id. `false` stands for one that was looked for, and is not there. */
 export function decodeReply(
-  reply: Buffer,
+  reply: Buffer | 0,
   records = new Map<string, StoredRecord | false>(),
 ): typeof records {
+  if (reply === 0) return records;
   const readAt = reply.readUIntBE(0, 6);
   for (let at = 6; at < reply.length; ) {
     const id = readUuid(reply, at);

@@ -30,12 +30,12 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
   async function onEachShard<Item extends { id: string }>(
     script: Script,
     all: readonly Item[],
-    encode?: (items: readonly Item[]) => Buffer,
+    encode: (items: readonly Item[]) => Buffer,
   ): Promise<Map<string, StoredRecord | false>> {
     const replies = groupByShard(shards, all).map(([keys, items]) =>
-      scripts.run(script, keys, encodeIds(items), encode?.(items) ?? ''),
+      scripts.run<Buffer | 0>(script, keys, String(items.length), encode(items)),
     );
-    if (replies.length === 1) return decodeReply(await (replies[0] as Promise<Buffer>));
+    if (replies.length === 1) return decodeReply(await (replies[0] as Promise<Buffer | 0>));
     const records = new Map<string, StoredRecord | false>();
     // All must have ended before a failure is reported, or a write could land after the ledger has withdrawn it.
     for (const reply of await Promise.allSettled(replies)) {
@@ -68,14 +68,8 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
     },
 
     async read(ids) {
-      return [
-        ...(
-          await onEachShard(
-            READ,
-            ids.map((id) => ({ id })),
-          )
-        ).values(),
-      ] as StoredRecord[];
+      const items = ids.map((id) => ({ id }));
+      return [...(await onEachShard(READ, items, encodeIds)).values()] as StoredRecord[];
     },
 
     async list(query) {

@@ -19,16 +19,18 @@ local reply = { pack('>I6', now) }
 local function give(id, record)
   reply[#reply + 1] = pack('>c16I4', id, #record)
   reply[#reply + 1] = record
-end
+end`;
+
+const WITHOUT_RESULTS = `${PRELUDE}
 local function giveWithoutResult(id, record)
   local nameEnd = 42 + unpackBytes('>I2', record, 41)
   give(id, sub(record, 1, nameEnd + 4 + unpackBytes('>I4', record, nameEnd + 1)) .. '\\0')
 end`;
 
-/** ARGV[1] is ids, end to end. */
+/** ARGV[2] starts with as many ids as ARGV[1] says. */
 const FETCH = `${PRELUDE}
-local ids = {}
-for n = 1, #ARGV[1] / 16 do ids[n] = sub(ARGV[1], 16 * n - 15, 16 * n) end
+local ids, given = {}, ARGV[2]
+for n = 1, ARGV[1] do ids[n] = sub(given, 16 * n - 15, 16 * n) end
 local found = redis.call('HMGET', KEYS[1], unpack(ids))`;
 
 export const READ = script(`${FETCH}
@@ -37,10 +39,10 @@ for n, id in ipairs(ids) do
 end
 return table.concat(reply)`);
 
-/** Replies with the writes that did not apply: the record in the way, or an empty one. */
+/** Replies with the writes that did not apply: the record in the way, or an empty one. With 0 if all applied. */
 export const WRITE = script(`${FETCH}
 local INSERT, REMOVE, DONE = string.byte('ird', 1, 3)
-local writes, at, created, unsettled = ARGV[2], 1, reply[1], string.format('%d', -now)
+local writes, at, created, unsettled = given, 16 * #ids + 1, reply[1], string.format('%d', -now)
 local sets, scores, removes, times, doneScores = {}, {}, {}, {}, {}
 for n, id in ipairs(ids) do
   local old, start = found[n], at
@@ -76,13 +78,13 @@ if #removes > 0 then
 end
 if #sets > 0 then redis.call('HSET', KEYS[1], unpack(sets)) end
 if #scores > 0 then redis.call('ZADD', KEYS[2], unpack(scores)) end
-return table.concat(reply)`);
+return #reply > 1 and table.concat(reply) or 0`);
 
 /**
  * Up to ARGV[3] records that score above ARGV[1], to ARGV[2] at most, and the last score if there may be more. With
  * ARGV[4], also those that tie with the last, so that the next page can start above it.
  */
-export const RANGE = script(`${PRELUDE}
+export const RANGE = script(`${WITHOUT_RESULTS}
 local from, to, limit = '(' .. ARGV[1], ARGV[2] == 'now' and now or ARGV[2], tonumber(ARGV[3])
 local found = redis.call('ZRANGEBYSCORE', KEYS[2], from, to, 'WITHSCORES', 'LIMIT', 0, limit)
 local last = #found == 2 * limit and found[#found] or ''
@@ -91,7 +93,7 @@ for at = 1, #found, 2 do giveWithoutResult(found[at], redis.call('HGET', KEYS[1]
 return { table.concat(reply), last }`);
 
 /** Up to ARGV[1] records, and how many there are. */
-export const SAMPLE = script(`${PRELUDE}
+export const SAMPLE = script(`${WITHOUT_RESULTS}
 for _, id in ipairs(redis.call('HRANDFIELD', KEYS[1], ARGV[1])) do giveWithoutResult(id, redis.call('HGET', KEYS[1], id)) end
 return { table.concat(reply), redis.call('HLEN', KEYS[1]) }`);
 

@@ -63,7 +63,7 @@ export class Connection {
     this.#taken = true;
     try {
       return await this.whenFree(() => {
-        if (isInTransaction(this.database)) throw new Error('database is locked');
+        this.#assertNoTransaction();
         return first();
       });
     } catch (error) {
@@ -102,12 +102,17 @@ export class Connection {
 
   /** Tries `work` until no lock is in its way. SQLite's own waiting would stop the event loop. */
   async whenFree<T>(work: () => T): Promise<T> {
-    const giveUpAt = performance.now() + LOCK_TIMEOUT_MS;
+    let giveUpAt: number | undefined;
+    let wasInTransaction: boolean | undefined;
     for (let tries = 0; ; tries++) {
       try {
+        // The user may have begun one on the handle while we waited, and `work` must not join it.
+        if (wasInTransaction === false) this.#assertNoTransaction();
         return this.#own || isInTransaction(this.database) ? work() : this.#withShortWait(work);
       } catch (cause) {
         if (!isLocked(cause)) throw cause;
+        wasInTransaction ??= isInTransaction(this.database);
+        giveUpAt ??= performance.now() + LOCK_TIMEOUT_MS;
         if (performance.now() > giveUpAt) {
           const message = `another transaction has held the SQLite database for over ${LOCK_TIMEOUT_MS} ms.`;
           throw new RetrysafeError('STORE_UNAVAILABLE', message);
@@ -125,6 +130,10 @@ export class Connection {
     } catch {
       return false;
     }
+  }
+
+  #assertNoTransaction(): void {
+    if (isInTransaction(this.database)) throw new Error('database is locked');
   }
 
   /** The user's own timeout, 5 s in better-sqlite3, would also stop a holder of the lock that is in this process. */

@@ -14,7 +14,7 @@ import { Connection, isLocked } from './connection.js';
 import { configure, openDatabase } from './database.js';
 import { sqliteMigrations } from './migrations.js';
 import { type Statement, Statements } from './statements.js';
-import { beginTransaction, recordsWithin } from './transaction.js';
+import { applyWrites, beginTransaction, recordsWithin } from './transaction.js';
 
 export type { SqliteDatabase } from '../../sql/drivers.js';
 export type { SqlStoreOptions } from '../relational/options.js';
@@ -45,8 +45,9 @@ export function sqliteStore<Database extends SqliteDatabase = SqliteDatabase>(
     join: (session) => joinTransaction('sqlite', session, recordsWithin(session, statements)),
     isConflict: isLocked,
     async connect(work) {
-      await connection.takeTurn(() => {});
-      return work(connection.session).finally(() => connection.pass());
+      // It starts in the instant in which the handle is seen to be free, before the user can begin a transaction.
+      const [working] = await connection.takeTurn(() => [work(connection.session)] as const);
+      return working.finally(() => connection.pass());
     },
   };
 
@@ -62,19 +63,12 @@ export function sqliteStore<Database extends SqliteDatabase = SqliteDatabase>(
     }
   }
 
-  const run = ([sql, values]: Statement): boolean => connection.statement(sql).run(...values).changes > 0;
   const select = <Row>([sql, values]: Statement): Row => connection.statement(sql).get(...values) as Row;
   const read: Store['read'] = (ids) =>
     connection.alone(() => unpack(select<PackedRecords>(statements.read(ids))));
 
   function write(writes: readonly Write[]): Promise<boolean[]> {
-    const apply = (): boolean[] => {
-      const now = Date.now();
-      return writes.map((each) => {
-        if (each.type === 'remove' && each.archive) run(statements.archive(each));
-        return run(statements.write(each, now));
-      });
-    };
+    const apply = (): boolean[] => applyWrites(connection, statements, writes);
     const oneStatement = writes.length === 1 && writes[0]?.type !== 'remove';
     return oneStatement ? connection.alone(apply) : connection.transact(apply);
   }

@@ -1,10 +1,10 @@
-import type { Store } from '../../ledger/store.js';
+import type { Store, Write } from '../../ledger/store.js';
 import type { Ending, SqlSession, StoreTransaction } from '../../ledger/store-transactions.js';
 import { GuardedClient } from '../../sql/guarded-client.js';
 import { hasSqlMessage } from '../../sql/sql-errors.js';
 import { unpack } from '../relational/packed-records.js';
 import type { Connection } from './connection.js';
-import type { Statements } from './statements.js';
+import type { Statement, Statements } from './statements.js';
 
 /** The records as a transaction sees them, through any client. */
 export function recordsWithin(session: SqlSession, statements: Statements): Pick<Store, 'read' | 'write'> {
@@ -29,6 +29,20 @@ export function recordsWithin(session: SqlSession, statements: Statements): Pick
   };
 }
 
+/** The same writes on a handle whose turn and write lock the caller has, with no pause between them. */
+export function applyWrites(
+  connection: Connection,
+  statements: Statements,
+  writes: readonly Write[],
+): boolean[] {
+  const now = Date.now();
+  const run = ([sql, values]: Statement): boolean => connection.statement(sql).run(...values).changes > 0;
+  return writes.map((write) => {
+    if (write.type === 'remove' && write.archive) run(statements.archive(write));
+    return run(statements.write(write, now));
+  });
+}
+
 /** Has the handle's turn and the write lock until it ends. */
 export async function beginTransaction(
   connection: Connection,
@@ -36,7 +50,8 @@ export async function beginTransaction(
 ): Promise<StoreTransaction<unknown>> {
   await connection.takeTurn(() => connection.statement('BEGIN IMMEDIATE').run());
   const { session } = connection;
-  const { read, write } = recordsWithin(session, statements);
+  const { read } = recordsWithin(session, statements);
+  const write: Store['write'] = async (writes) => applyWrites(connection, statements, writes);
   const guard = new GuardedClient(connection.database);
 
   function end(ending: Ending): Ending {
@@ -45,7 +60,7 @@ export async function beginTransaction(
     return ending;
   }
 
-  async function commit(writes: Parameters<Store['write']>[0]): Promise<Ending> {
+  async function commit(writes: readonly Write[]): Promise<Ending> {
     if (!session.isTransaction()) return { type: 'escaped' };
     try {
       if ((await write(writes)).includes(false)) {
