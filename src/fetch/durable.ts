@@ -2,14 +2,14 @@
 import { hasCode, NotAppliedError } from '../base/errors.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Operation } from '../ledger/operation.js';
-import { idempotenceOf } from '../retry/idempotence.js';
+import { notApplied } from '../ledger/verdicts.js';
 import { type Call, randomKey } from './call.js';
-import { ask } from './check.js';
 import type { Settings } from './options.js';
 import type { Ending } from './report.js';
 import { makeAttempts } from './retrying.js';
-import { callerOf, type SavedRequest, type Snapshot, snapshotOf } from './saved-request.js';
+import { callerOf, type SavedRequest, snapshotOf } from './saved-request.js';
 import { replay, saveResponse } from './saved-response.js';
+import { takeUp } from './take-up.js';
 import { eitherSignal, wait } from './waiting.js';
 
 const POLL_MS = 100;
@@ -18,13 +18,20 @@ export function kindOf({ options }: Settings): string {
   return options.kind ?? 'fetch';
 }
 
-/** `resumedKey` names a record to take up. A new write that carries no key gets a name that stays in the ledger. */
-export async function sendDurably(ledger: Ledger, call: Call, resumedKey?: string): Promise<Ending> {
-  const key = resumedKey ?? call.facts.key ?? randomKey();
+/** A record that `resume` has found. */
+export interface Found {
+  key: string;
+  /** To send its request now could undo a later write. */
+  mayUndo: boolean;
+}
+
+export async function sendDurably(ledger: Ledger, call: Call, found?: Found): Promise<Ending> {
+  // A new write that carries no key gets one that stays in the ledger.
+  const key = found?.key ?? call.facts.key ?? randomKey();
   const snapshot = await snapshotOf(call);
   const account = snapshot.saved.scope;
   const scope = account ? `${call.origin} ${account}` : call.origin;
-  // The ledger lets every later call in, and `resume` decides whether anything may be sent.
+  // The ledger lets every later call in, and `takeUp` decides whether anything may be sent.
   const request = {
     kind: kindOf(call.settings),
     scope,
@@ -37,12 +44,14 @@ export async function sendDurably(ledger: Ledger, call: Call, resumedKey?: strin
 
   let ending: Ending | undefined;
   let failure: { error: unknown } | undefined;
+  /** The attempt in which a check proved an earlier call not applied. */
+  let disproving: Operation | undefined;
   const effect = async (op: Operation): Promise<unknown> => {
     const isResumed = op.saved !== undefined;
     try {
-      if (resumedKey && !isResumed)
+      if (found && !isResumed)
         throw new NotAppliedError('The record was settled as not applied meanwhile.', { operationId: op.id });
-      ending = await send(call, op, snapshot);
+      ending = await send(call, op, snapshot.saved, found);
     } catch (error) {
       failure = { error };
       throw new NotAppliedError('The request was not sent.');
@@ -56,7 +65,10 @@ export async function sendDurably(ledger: Ledger, call: Call, resumedKey?: strin
     // A refusal frees the key, unless it is what settles an earlier doubt.
     const settles = outcome === 'applied' || (outcome === 'not-applied' && isResumed && ending.recorded);
     if (settles && response && !ending.isError) return saveResponse(call, response, outcome, caller);
-    throw outcome === 'not-applied' || attempts === 0 ? new NotAppliedError(reason) : new Error(reason);
+    // A `NotAppliedError` speaks for this attempt alone, and would leave the record for a later `resume` to send.
+    if (outcome === 'not-applied' && isResumed) disproving = op;
+    const isClear = !disproving && (outcome === 'not-applied' || attempts === 0);
+    throw isClear ? new NotAppliedError(reason) : new Error(reason);
   };
 
   while (!call.signal?.aborted && call.remainingMs > 0) {
@@ -64,7 +76,7 @@ export async function sendDurably(ledger: Ledger, call: Call, resumedKey?: strin
       const { value } = await ledger.run(request, effect);
       return ending ?? replay(value, account ? undefined : caller);
     } catch (error) {
-      if (ending) return ending;
+      if (ending) return disproving ? endFreed(ledger, disproving, ending) : ending;
       if (failure) throw failure.error;
       if (!hasCode(error, 'IN_PROGRESS')) throw error;
       call.operationId = error.operationId;
@@ -78,42 +90,40 @@ export async function sendDurably(ledger: Ledger, call: Call, resumedKey?: strin
   return { outcome: 'unknown', attempts: 0, reason, isError: true };
 }
 
+/** Resolves to false if the store is down, or the record has been taken up since `attemptId`. */
+export function free(
+  ledger: Ledger,
+  id: string,
+  attemptId: string | undefined,
+  note: string,
+): Promise<boolean> {
+  return ledger.resolve(id, notApplied(), { attemptId, note }).then(
+    () => true,
+    () => false,
+  );
+}
+
+/** While its record stays, a write may yet be sent, so the caller must not hear "not applied". */
+async function endFreed(ledger: Ledger, op: Operation, ending: Ending): Promise<Ending> {
+  if (await free(ledger, op.id, op.attemptId, "The client's check proved it not applied.")) return ending;
+  return {
+    ...ending,
+    outcome: 'unknown',
+    reason: `${ending.reason}; its record could not be freed`,
+    isError: true,
+  };
+}
+
 /** Throws only if it has sent nothing. */
-async function send(call: Call, op: Operation, { saved }: Snapshot): Promise<Ending> {
+async function send(call: Call, op: Operation, saved: SavedRequest, found?: Found): Promise<Ending> {
   const callerSignal = call.signal;
   call.operationId = op.id;
   call.signal = eitherSignal(callerSignal, op.signal);
   try {
-    if (op.saved !== undefined) return await resume(call, op, op.saved as SavedRequest);
+    if (op.saved !== undefined) return await takeUp(call, op, found?.mayUndo ?? false);
     await op.save(saved);
     return await makeAttempts(call, 'not-applied');
   } finally {
     call.signal = callerSignal;
   }
-}
-
-/** An earlier call saved the request and did not free the record, so it may have been applied. */
-async function resume(call: Call, op: Operation, first: SavedRequest): Promise<Ending> {
-  const { facts, settings } = call;
-  call.setBody(first.body);
-  const type = first.headers.find(([name]) => name === 'content-type');
-  if (type) call.headers.set(...type);
-
-  const windowLeftMs = first.sentAt + settings.keyWindowMs - Date.now();
-  facts.honoursKeys &&= first.honoursKeys && windowLeftMs > 0;
-  if (windowLeftMs > 0 && idempotenceOf(facts) !== 'none') {
-    call.endWithin(windowLeftMs);
-    return makeAttempts(call, 'unknown');
-  }
-
-  const obstacle = windowLeftMs > 0 ? 'it is not known to be idempotent' : "the API's window has passed";
-  const reason = `An earlier call ended without an answer, and ${obstacle}`;
-  if (!call.check) return { outcome: 'unknown', attempts: 0, reason, isError: true };
-  const { outcome, response, reason: found } = await ask(call);
-  if (outcome !== 'not-applied')
-    return { outcome, attempts: 0, reason: `${reason}; ${found}`, response, isError: !response };
-  // Only this attempt can be in doubt from here on, and the API's window starts again with it.
-  facts.honoursKeys = settings.honoursKeys(call.origin) && facts.key !== undefined;
-  await op.save({ ...first, honoursKeys: facts.honoursKeys, sentAt: Date.now() });
-  return makeAttempts(call, 'not-applied');
 }

@@ -1,10 +1,10 @@
-import { invalid } from '../base/errors.js';
+import { invalid, type Outcome } from '../base/errors.js';
 import type { OperationRecord } from '../ledger/inspect.js';
 import type { Ledger } from '../ledger/ledger.js';
-import { notApplied } from '../ledger/verdicts.js';
+import { overwrites } from '../retry/methods.js';
 import { Call } from './call.js';
-import { kindOf, sendDurably } from './durable.js';
-import type { Settings } from './options.js';
+import { free, kindOf, sendDurably } from './durable.js';
+import { assertType, type Settings } from './options.js';
 import { conclude, outcomeOf } from './report.js';
 import { mapQuery, type SavedRequest } from './saved-request.js';
 
@@ -16,42 +16,74 @@ export interface Credentials extends Pick<RequestInit, 'headers' | 'dispatcher'>
 export interface ResumeOptions {
   /** Gives each request its credentials back. It is asked per request, so that none goes to the wrong origin. */
   credentials?: (request: SavedRequest) => Credentials | undefined | Promise<Credentials | undefined>;
+  /**
+   * Your word that nothing has been written to this resource since. Without it, or an `If-Match`, a PUT, PATCH or
+   * DELETE is not sent again.
+   */
+  isLatest?: (request: SavedRequest) => boolean | Promise<boolean>;
   signal?: AbortSignal;
 }
 
 export interface Resumed {
   operationId: string;
   request: SavedRequest;
-  outcome: ReturnType<typeof outcomeOf>;
+  outcome: Outcome;
   response?: Response;
   error?: unknown;
 }
 
-/** Takes up, one at a time, each write whose outcome the ledger holds as unknown. */
+/** Takes up, one at a time and oldest first, each write whose outcome the ledger holds as unknown. */
 export async function resumeAll(settings: Settings, options: ResumeOptions): Promise<Resumed[]> {
   const { ledger } = settings.options;
   if (!ledger) throw invalid('resume needs a client that was made with a ledger.');
+  assertType('credentials', options.credentials, 'function');
+  assertType('isLatest', options.isLatest, 'function');
   const records: OperationRecord[] = [];
   for await (const record of ledger.list({ kind: kindOf(settings), state: 'unknown' })) records.push(record);
+  records.sort((a, b) => a.createdAt.getTime() - b.createdAt.getTime());
 
   const results: Resumed[] = [];
   for (const record of records) {
     if (options.signal?.aborted) break;
     const request = record.saved as SavedRequest | undefined;
-    if (!request) {
-      await free(ledger, record);
-      continue;
-    }
-    const operationId = record.id;
-    try {
-      const call = await callFor(settings, request, options);
-      const response = conclude(call, await sendDurably(ledger, call, record.key));
-      results.push({ operationId, request, outcome: outcomeOf(response), response });
-    } catch (error) {
-      results.push({ operationId, request, outcome: outcomeOf(error), error });
+    if (request) {
+      const result = await resumeOne(settings, ledger, record.key, request, options);
+      results.push({ operationId: record.id, request, ...result });
+    } else {
+      // Its process died first. If this fails, someone else has taken the record up, or the next pass will.
+      const note = 'The request was never saved, so it was never sent.';
+      await free(ledger, record.id, record.attempts.at(-1)?.attemptId, note);
     }
   }
   return results;
+}
+
+async function resumeOne(
+  settings: Settings,
+  ledger: Ledger,
+  key: string,
+  request: SavedRequest,
+  options: ResumeOptions,
+): Promise<Omit<Resumed, 'operationId' | 'request'>> {
+  let isPrepared = false;
+  try {
+    const mayUndo = couldUndo(request) && (await options.isLatest?.(request)) !== true;
+    const call = await callFor(settings, request, options);
+    isPrepared = true;
+    const response = conclude(call, await sendDurably(ledger, call, { key, mayUndo }));
+    return { outcome: outcomeOf(response), response };
+  } catch (error) {
+    // What the caller's functions throw may carry the outcome of another request, such as one for a token.
+    return { outcome: isPrepared ? outcomeOf(error) : 'unknown', error };
+  }
+}
+
+/**
+ * Idempotence holds only while nothing else is written in between. A key is no help, since the API may never have
+ * seen it, and the ledger cannot know of other writers. An entity tag lets the API refuse; `*` matches any.
+ */
+function couldUndo({ method, headers }: SavedRequest): boolean {
+  return overwrites(method) && !headers.some(([name, value]) => name === 'if-match' && value.includes('"'));
 }
 
 async function callFor(
@@ -73,14 +105,4 @@ async function callFor(
   const { method, body, key: idempotencyKey, idempotent, scope = '', redirect } = saved;
   const init = { method, headers, body, redirect, signal, dispatcher };
   return new Call(settings, url, { ...init, idempotencyKey, idempotent, safe: false, scope });
-}
-
-/** Its process died before it had saved the request, and so before it had sent it. */
-async function free(ledger: Ledger, { id, attempts }: OperationRecord): Promise<void> {
-  const options = {
-    note: 'The request was never saved, so it was never sent.',
-    attemptId: attempts.at(-1)?.attemptId,
-  };
-  // If this fails, someone else has taken the record up, or the next pass will.
-  await ledger.resolve(id, notApplied(), options).catch(() => {});
 }

@@ -38,3 +38,9 @@ export const METHODS: Readonly<Record<string, MethodProperties>> = Object.freeze
 export function methodProperties(method: string): MethodProperties {
   return METHODS[method.toUpperCase()] ?? NONE;
 }
+
+/** Whether a method replaces or removes what is at its URL, so that the order of two such requests matters. */
+export function overwrites(method: string): boolean {
+  const { safe, idempotent } = methodProperties(method);
+  return (idempotent && !safe) || method.toUpperCase() === 'PATCH';
+}
