@@ -26,6 +26,8 @@ export function attempt(call: Call, number: number, isInDoubt: boolean): Promise
 }
 
 class Attempt implements WireOwner {
+  readonly isWrite: boolean;
+  readonly sendsText: boolean;
   readonly #call: Call;
   /** An earlier attempt may have been applied. */
   readonly #isInDoubt: boolean;
@@ -48,7 +50,11 @@ class Attempt implements WireOwner {
   ) {
     this.#call = call;
     this.#isInDoubt = isInDoubt;
-    this.#wire = new Wire(this, call.isWrite, call.init.dispatcher as Dispatcher | undefined);
+    this.isWrite = call.isWrite;
+    // A `fetch` of the caller's may put another body in its place.
+    this.sendsText =
+      call.settings.transport.isGlobal && typeof call.init.body === 'string' && call.init.body !== '';
+    this.#wire = new Wire(this, call.init.dispatcher as Dispatcher | undefined);
     this.#resolve = resolve;
     this.#reject = reject;
   }
@@ -169,9 +175,8 @@ class Attempt implements WireOwner {
   }
 
   #isRefusedUrl(error: unknown): boolean {
-    const isOwnFetch = this.#call.settings.options.fetch === undefined;
     return (
-      isOwnFetch &&
+      this.#call.settings.transport.isGlobal &&
       error instanceof TypeError &&
       error.cause instanceof Error &&
       REFUSED_URL.test(error.cause.message)

@@ -51,8 +51,8 @@ export class Call {
     this.init = Object.assign({}, given);
     this.init.headers = this.headers;
     if (request) {
-      // Any `init` at all resets these two.
-      this.init.referrer ??= request.referrer;
+      // Any `init` at all resets these two. The default referrer is left out, since `fetch` would parse it as a URL.
+      if (request.referrer !== 'about:client') this.init.referrer ??= request.referrer;
       this.init.referrerPolicy ??= request.referrerPolicy;
     }
     this.signal = (given.signal === undefined ? request?.signal : given.signal) ?? undefined;

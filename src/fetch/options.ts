@@ -95,7 +95,7 @@ export interface Settings {
   honoursKeys: (origin: string) => boolean;
   attemptHeader: string | false;
   /** `isWatched` once `send` has been seen to use the dispatcher that it is given. */
-  transport: { send: Fetch; isWatched: boolean };
+  transport: { send: Fetch; isGlobal: boolean; isWatched: boolean };
 }
 
 const DEFAULT_LIMITS: Limits = { attempts: 5, timeoutMs: undefined, deadlineMs: 60_000 };
@@ -122,7 +122,7 @@ export function readOptions(options: FetchOptions): Settings {
     keyWindowMs: parseDuration('idempotencyKeys.window', keys?.window ?? '24h'),
     honoursKeys: (origin) => origins?.has(origin) ?? keys !== undefined,
     attemptHeader: attemptHeader && headerName('attemptHeader', attemptHeader),
-    transport: { send: options.fetch ?? globalThis.fetch, isWatched: false },
+    transport: { send: options.fetch ?? globalThis.fetch, isGlobal: !options.fetch, isWatched: false },
   };
 }
 

@@ -1,10 +1,9 @@
 /** What the caller is told when a call ends. */
 import { messageOf, type Outcome, RetrysafeError } from '../base/errors.js';
-import { publish } from '../base/events.js';
 import { causesOf } from '../retry/failures.js';
 import { idempotenceOf } from '../retry/idempotence.js';
 import { type Call, randomKey } from './call.js';
-import type { CallEvent, OutcomeEvent } from './events.js';
+import { publishOutcome } from './events.js';
 
 export interface CallReport {
   outcome: Outcome;
@@ -93,30 +92,13 @@ export function conclude(call: Call, ending: Ending): Response {
     ending.reason += '; the call was aborted';
   }
   const { outcome, attempts, reason, retryAfterMs, response } = ending;
-  const event: OutcomeEvent = Object.assign(describeCall(call, ending, call.startedAt), {
-    type: 'outcome' as const,
-    attempts,
-  });
-  publish(event, call.settings.options.onEvent);
+  publishOutcome(call, ending);
   if (response) {
     const report: CallReport = { outcome, key: call.facts.key, attempts, reason, retryAfterMs };
     (response as { [REPORT]?: CallReport })[REPORT] = report;
   }
   if (!response || ending.isError) throw new FetchError(call, ending);
   return response;
-}
-
-export function describeCall({ facts, origin }: Call, ending: Ending, since: number): CallEvent {
-  return {
-    source: 'client',
-    method: facts.method,
-    origin,
-    key: facts.key,
-    status: ending.response?.status,
-    outcome: ending.outcome,
-    reason: ending.reason,
-    durationMs: performance.now() - since,
-  };
 }
 
 /** It names no path or query, since some APIs put their secret there. */

@@ -1,14 +1,13 @@
 import type { Outcome } from '../base/errors.js';
-import { publish } from '../base/events.js';
 import { type Decision, decideRetry } from '../retry/decide.js';
 import type { AttemptEnd } from '../retry/failures.js';
 import { idempotenceOf } from '../retry/idempotence.js';
 import { type AttemptResult, attempt } from './attempt.js';
 import type { Call } from './call.js';
 import { ask } from './check.js';
-import type { AttemptEvent } from './events.js';
+import { publishAttempt } from './events.js';
 import { currentPage } from './page.js';
-import { describeCall, type Ending } from './report.js';
+import type { Ending } from './report.js';
 import { pauseFor, retryAfterOf, wait } from './waiting.js';
 import { discard } from './whole-body.js';
 
@@ -44,7 +43,7 @@ export async function makeAttempts(call: Call, earlier: Outcome): Promise<Ending
       ? await settleByCheck(call, result, ending)
       : decision.retry;
     const retryInMs = retry && !result.isRefused ? planRetry(call, ending) : undefined;
-    announce(call, result, ending, startedAt, retryInMs);
+    publishAttempt(call, end, ending, startedAt, retryInMs);
 
     const isSuccess =
       call.isWrite && outcome === 'applied' && response !== undefined && !misleading && response.ok;
@@ -115,21 +114,4 @@ function planRetry(call: Call, ending: Ending): number | undefined {
   }
   ending.reason += `, but ${limit}`;
   return undefined;
-}
-
-function announce(
-  call: Call,
-  { end }: AttemptResult,
-  ending: Ending,
-  startedAt: number,
-  retryInMs?: number,
-): void {
-  const event: AttemptEvent = Object.assign(describeCall(call, ending, startedAt), {
-    type: 'attempt' as const,
-    status: 'status' in end ? end.status : undefined,
-    attempt: ending.attempts,
-    stage: end.stage,
-    retryInMs,
-  });
-  publish(event, call.settings.options.onEvent);
 }

@@ -21,6 +21,7 @@ type Handler = CallbackHandler | ControllerHandler;
 interface Hop {
   origin: string;
   method: string;
+  body?: unknown;
 }
 
 export interface Dispatcher {
@@ -29,6 +30,9 @@ export interface Dispatcher {
 }
 
 export interface WireOwner {
+  readonly isWrite: boolean;
+  /** `fetch` was given the body as text. */
+  readonly sendsText: boolean;
   /** `fetch` is about to follow `redirect`. Calls `follow`, now or later, or cancels the wire. */
   beforeRedirect(redirect: Answer, follow: () => void): void;
 }
@@ -45,20 +49,21 @@ export class Wire implements Dispatcher {
   /** A redirect took the request, with its method and body, to another origin. */
   leftOrigin = false;
   cancelled: Error | undefined;
-  readonly isWrite: boolean;
-  readonly #owner: WireOwner;
+  readonly owner: WireOwner;
   readonly #dispatcher: Dispatcher | undefined;
   #wasDelivered = false;
 
-  constructor(owner: WireOwner, isWrite: boolean, dispatcher: Dispatcher | undefined) {
-    this.#owner = owner;
-    this.isWrite = isWrite;
+  constructor(owner: WireOwner, dispatcher: Dispatcher | undefined) {
+    this.owner = owner;
     this.#dispatcher = dispatcher;
   }
 
-  /** `fetch` reads this to give undici's MockAgent a body that it can match. */
+  /**
+   * While this is true, `fetch` hands over the body as it was given, and does not read it back through two web
+   * streams. undici's MockAgent needs that to match on it, and for text it saves more time than the client costs.
+   */
   get isMockActive(): boolean | undefined {
-    return (this.#dispatcher ?? globals[GLOBAL_DISPATCHER])?.isMockActive;
+    return this.owner.sendsText || (this.#dispatcher ?? globals[GLOBAL_DISPATCHER])?.isMockActive;
   }
 
   dispatch(request: Hop, handler: Handler): boolean {
@@ -68,7 +73,7 @@ export class Wire implements Dispatcher {
 
     if (request.method !== previous.request.method) this.replacedBy ??= previous.redirect;
     else if (!this.replacedBy && request.origin !== previous.request.origin) this.leftOrigin = true;
-    this.#owner.beforeRedirect(previous.redirect, () => this.#send(request, handler));
+    this.owner.beforeRedirect(previous.redirect, () => this.#send(request, handler));
     return true;
   }
 
@@ -91,8 +96,15 @@ export class Wire implements Dispatcher {
     const usesController = 'onRequestStart' in handler;
     const shared = globals[usesController ? GLOBAL_CONTROLLER_DISPATCHER : GLOBAL_DISPATCHER] as Dispatcher;
     const tap = usesController ? new ControllerTap(handler, hop) : new CallbackTap(handler, hop);
-    return (this.#dispatcher ?? shared).dispatch(request, tap);
+    const dispatcher = this.#dispatcher ?? shared;
+    if (typeof request.body === 'string' && !dispatcher.isMockActive) request.body = readOnce(request.body);
+    return dispatcher.dispatch(request, tap);
   }
+}
+
+/** The form in which `fetch` gives any other body. A retrying dispatcher would send text again, but cannot send this. */
+async function* readOnce(text: string): AsyncGenerator<Uint8Array> {
+  yield Buffer.from(text);
 }
 
 /** One request and its response. */
@@ -116,7 +128,7 @@ export class WatchedHop implements WireListener, StreamWatcher {
   }
 
   onStart(abort: Abort): boolean {
-    const isRepeat = this.started && this.#wire.isWrite;
+    const isRepeat = this.started && this.#wire.owner.isWrite;
     const refusal =
       this.#wire.cancelled ?? (isRepeat && new Error('The dispatcher tried to repeat a write by itself.'));
     if (refusal) {

@@ -135,6 +135,26 @@ describe('a POST that was delivered', () => {
     });
     expect(api.effects).toHaveLength(1);
   });
+
+  test("is not repeated by a dispatcher that retries unseen, as undici 6's does with text", async () => {
+    const api = await scripted(reset);
+    const agent = new RetryAgent(new Agent(), { methods: ['POST'], minTimeout: 1 });
+    onTestFinished(() => agent.destroy());
+    // The stand-in: it hides every start but the first.
+    const dispatch = (request, handler) => {
+      const onConnect = handler.onConnect.bind(handler);
+      handler.onConnect = (abort) => {
+        handler.onConnect = () => {};
+        onConnect(abort);
+      };
+      return agent.dispatch(request, handler);
+    };
+    const outcome = await quickFetch()(api.url, { ...order, dispatcher: { dispatch } }).then(
+      outcomeOf,
+      outcomeOf,
+    );
+    expect([api.effects.length, outcome]).toEqual([1, 'unknown']);
+  });
 });
 
 test('a DELETE whose retry gets 404 is unknown, while a GET just gets its 404', async () => {

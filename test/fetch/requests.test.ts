@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { Readable } from 'node:stream';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { createFetch, outcomeOf, reportOf } from '../../src/fetch/index.js';
 import { startApi } from '../support/api.js';
 import {
@@ -30,6 +30,8 @@ describe.each([
 ])('a body %s', (_, argumentsFor) => {
   test.each([
     ['text', () => 'pay é'],
+    ['empty text', () => ''],
+    ['text with half a surrogate pair', () => 'pay \ud83d'],
     ['a view of bytes', () => bytes('..pay..').subarray(2, 5)],
     ['a Buffer', () => Buffer.from('pay')],
     ['an ArrayBuffer', () => bytes('pay').buffer],
@@ -75,6 +77,15 @@ test.each([
     reason: expect.stringContaining('cannot be sent again'),
   });
   expect(api.effects.map(({ body }) => String(body))).toEqual(['pay']);
+});
+
+test('what a wrapper of the global fetch makes of the body is what is sent', async () => {
+  const api = await startApi();
+  const send = globalThis.fetch;
+  vi.stubGlobal('fetch', (url, init) => send(url, { ...init, body: `${init.body} signed` }));
+  onTestFinished(() => void vi.unstubAllGlobals());
+  await quickFetch()(api.url, { method: 'POST', body: 'pay' });
+  expect(api.effects.map(({ body }) => String(body))).toEqual(['pay signed']);
 });
 
 describe('keys', () => {
