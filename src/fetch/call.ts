@@ -1,9 +1,7 @@
-import { invalid } from '../base/errors.js';
-import { checkHeaderKey } from '../base/key-rules.js';
-import { uuidFromHex } from '../base/uuid.js';
 import { idempotenceOf, type RequestFacts } from '../retry/idempotence.js';
 import { ATTEMPT_HEADER, attemptNumberOf } from './attempt-header.js';
 import { type FixedBody, fixBody, redirectable, STREAM } from './body.js';
+import { putKey } from './key.js';
 import { assertType, type CallOptions, type RequestCheck, refineLimits, type Settings } from './options.js';
 import { targetOf } from './target.js';
 
@@ -39,6 +37,7 @@ export class Call {
     const request = typeof input === 'object' && 'method' in input ? input : undefined;
     const limits = refineLimits(settings.limits, given);
     assertType('idempotent', given.idempotent, 'boolean');
+    assertType('idempotencyKey', given.idempotencyKey, 'string');
     assertType('safe', given.safe, 'boolean');
     assertType('check', given.check, 'function');
 
@@ -48,7 +47,7 @@ export class Call {
     this.origin = origin;
     this.input = request ?? href;
     this.headers = new Headers(given.headers ?? request?.headers);
-    this.init = Object.assign({}, given);
+    this.init = copyInit(given);
     this.init.headers = this.headers;
     if (request) {
       // Any `init` at all resets these two. The default referrer is left out, since `fetch` would parse it as a URL.
@@ -58,16 +57,18 @@ export class Call {
     this.signal = (given.signal === undefined ? request?.signal : given.signal) ?? undefined;
     this.check = given.check ?? options.check;
 
+    const honoursKeys = settings.honoursKeys(origin);
     this.facts = {
       method: (given.method ?? request?.method ?? 'GET').toUpperCase(),
       safe: given.safe,
       idempotent: given.idempotent,
       key: undefined,
-      honoursKeys: settings.honoursKeys(this.origin),
+      honoursKeys,
       resendable: true,
     };
     this.isWrite = idempotenceOf(this.facts) !== 'safe';
-    this.facts.key = this.#key(given.idempotencyKey);
+    const needsKey = this.isWrite && honoursKeys;
+    this.facts.key = putKey(this.headers, settings.keyHeader, given.idempotencyKey, needsKey);
 
     // The number is passed on, so that the layers further down try once too.
     const served = given.serving ?? options.serving?.();
@@ -77,7 +78,7 @@ export class Call {
     // To give up early on a write that nothing can follow would only make its outcome unknown.
     const isOnlyChance = !this.check && idempotenceOf(this.facts) === 'none';
     this.timeoutMs = limits.timeoutMs ?? (isOnlyChance ? limits.deadlineMs : DEFAULT_TIMEOUT_MS);
-    if (this.isWrite && this.facts.honoursKeys) this.endWithin(settings.keyWindowMs);
+    if (needsKey) this.endWithin(settings.keyWindowMs);
 
     const body = fixBody(given.body, request, this.headers);
     if (body === STREAM) this.facts.resendable = false;
@@ -97,34 +98,14 @@ export class Call {
     this.body = body;
     this.init.body = body instanceof Uint8Array ? redirectable(body, this.headers) : body;
   }
-
-  #key(given: string | undefined): string | undefined {
-    const { keyHeader } = this.settings;
-    assertType('idempotencyKey', given, 'string');
-    const inHeader = this.headers.get(keyHeader) ?? undefined;
-    const key = given ?? inHeader;
-    if (key === undefined) {
-      if (!this.isWrite || !this.facts.honoursKeys) return undefined;
-      const made = randomKey();
-      this.headers.set(keyHeader, made);
-      return made;
-    }
-    if (inHeader !== undefined && inHeader !== key) {
-      throw invalid(`idempotencyKey and the ${keyHeader} header differ. Give one of them.`);
-    }
-    // A header loses the spaces around its value, which would make two keys one.
-    const reading = key === key.trim() ? checkHeaderKey(key) : { fault: 'begins or ends with a space' };
-    if ('fault' in reading) throw invalid(`The idempotency key ${reading.fault}.`);
-    this.headers.set(keyHeader, key);
-    return key;
-  }
 }
 
-export function randomKey(): string {
-  // A page served over plain HTTP has no `randomUUID`.
-  return crypto.randomUUID?.() ?? uuidFromHex(hexOf(crypto.getRandomValues(new Uint8Array(16))));
-}
-
-export function hexOf(bytes: Uint8Array): string {
-  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, '0')).join('');
+/** `fetch` also reads inherited members, as when a `Request` is given as the init. */
+function copyInit<Init extends RequestInit>(given: Init): Init {
+  const init = {} as Init;
+  for (const name in given) init[name] = given[name];
+  // A class's getters are not listed, and without these a write would go out as something else.
+  if (given.method) init.method = given.method;
+  if (given.body) init.body = given.body;
+  return init;
 }

@@ -1,6 +1,7 @@
 import type { Backoff } from '../base/backoff.js';
 import { type Duration, parseDelay, parseDuration } from '../base/duration.js';
 import { invalid } from '../base/errors.js';
+import { assertMembers } from '../base/members.js';
 import { KEY_HEADER } from '../http/messages.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Verdict } from '../ledger/verdicts.js';
@@ -99,8 +100,26 @@ export interface Settings {
 }
 
 const DEFAULT_LIMITS: Limits = { attempts: 5, timeoutMs: undefined, deadlineMs: 60_000 };
+const MEMBERS: (keyof FetchOptions)[] = [
+  'attempts',
+  'timeout',
+  'deadline',
+  'check',
+  'scope',
+  'idempotencyKeys',
+  'backoff',
+  'budget',
+  'attemptHeader',
+  'serving',
+  'ledger',
+  'kind',
+  'saveHeaders',
+  'onEvent',
+  'fetch',
+];
 
 export function readOptions(options: FetchOptions): Settings {
+  assertMembers('createFetch', options, MEMBERS);
   const { idempotencyKeys = false, attemptHeader = ATTEMPT_HEADER, backoff, budget, ledger } = options;
   for (const name of ['check', 'serving', 'onEvent', 'fetch'] as const)
     assertType(name, options[name], 'function');
@@ -109,6 +128,10 @@ export function readOptions(options: FetchOptions): Settings {
     throw invalid('ledger must be what openLedger resolves to. Is an await missing?');
   }
   const keys: KeyOptions | undefined = idempotencyKeys === true ? {} : idempotencyKeys || undefined;
+  // With `origins` misspelt, a key would license retries at every origin.
+  if (keys) assertMembers('idempotencyKeys', keys, ['header', 'window', 'origins']);
+  assertList('idempotencyKeys.origins', keys?.origins);
+  assertList('saveHeaders', options.saveHeaders);
   const origins = keys?.origins && new Set(keys.origins.map(originOf));
   return {
     options,
@@ -143,6 +166,10 @@ export function assertType(name: string, value: unknown, type: 'boolean' | 'func
   if (value !== undefined && typeof value !== type) {
     throw invalid(`${name} must be a ${type}, not ${value === null ? 'null' : `a ${typeof value}`}.`);
   }
+}
+
+function assertList(name: string, value: unknown): void {
+  if (value !== undefined && !Array.isArray(value)) throw invalid(`${name} must be a list.`);
 }
 
 function headerName(option: string, name: string): string {

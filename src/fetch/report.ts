@@ -2,8 +2,9 @@
 import { messageOf, type Outcome, RetrysafeError } from '../base/errors.js';
 import { causesOf } from '../retry/failures.js';
 import { idempotenceOf } from '../retry/idempotence.js';
-import { type Call, randomKey } from './call.js';
+import type { Call } from './call.js';
 import { publishOutcome } from './events.js';
+import { randomKey } from './key.js';
 
 export interface CallReport {
   outcome: Outcome;

@@ -1,4 +1,5 @@
 import { invalid, type Outcome } from '../base/errors.js';
+import { assertMembers } from '../base/members.js';
 import type { OperationRecord } from '../ledger/inspect.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { overwrites } from '../retry/methods.js';
@@ -36,6 +37,7 @@ export interface Resumed {
 export async function resumeAll(settings: Settings, options: ResumeOptions): Promise<Resumed[]> {
   const { ledger } = settings.options;
   if (!ledger) throw invalid('resume needs a client that was made with a ledger.');
+  assertMembers('resume', options, ['credentials', 'isLatest', 'signal']);
   assertType('credentials', options.credentials, 'function');
   assertType('isLatest', options.isLatest, 'function');
   const records: OperationRecord[] = [];

@@ -1,7 +1,8 @@
 /** What the ledger keeps of a write: enough to send it again, and no credential. A stored format. */
 import { invalid } from '../base/errors.js';
 import { bytesOf } from './body.js';
-import { type Call, hexOf } from './call.js';
+import type { Call } from './call.js';
+import { hexOf } from './key.js';
 
 export interface SavedRequest {
   method: string;
@@ -30,7 +31,7 @@ export interface Snapshot {
 }
 
 /** Within what an operation may save, with room for the headers. */
-export const MAX_SAVED_BODY_BYTES = 512 * 1024;
+const MAX_SAVED_BODY_BYTES = 512 * 1024;
 
 /** A credential may be in a header of any name, so only those known to hold none are saved. */
 const PLAIN_HEADER = /^(?:accept(?:-.+)?|content-.+|if-.+|prefer|user-agent|.+-version)$/;

@@ -88,6 +88,25 @@ test('what a wrapper of the global fetch makes of the body is what is sent', asy
   expect(api.effects.map(({ body }) => String(body))).toEqual(['pay signed']);
 });
 
+test.each([
+  ['a Request', (url) => new Request(url, { method: 'DELETE' }), 'DELETE '],
+  ['a Request with a body', (url) => new Request(url, order), `POST ${order.body}`],
+  [
+    'an object with getters',
+    () =>
+      new (class {
+        get method() {
+          return 'DELETE';
+        }
+      })(),
+    'DELETE ',
+  ],
+])('%s as the init is sent as it says, and not as a GET', async (_, initFor, request) => {
+  const api = await startApi();
+  await quickFetch()(api.url, initFor(api.url));
+  expect(api.effects.map(({ method, body }) => `${method} ${body}`)).toEqual([request]);
+});
+
 describe('keys', () => {
   test("are new for each write, absent on reads, and the caller's where given", async () => {
     const api = await startApi();
@@ -150,6 +169,10 @@ test.each([
   [{ idempotencyKeys: 'false' }, 'must be a boolean'],
   [{ idempotencyKeys: { header: 'a b' } }, 'name of a header'],
   [{ idempotencyKeys: { origins: ['localhost:80'] } }, 'must hold URLs'],
+  [{ idempotencyKeys: { origin: ['http://127.0.0.1'] } }, 'no option "origin"'],
+  [{ idempotencyKeys: { origins: 'http://127.0.0.1' } }, 'must be a list'],
+  [{ saveHeaders: 'X-Shop' }, 'must be a list'],
+  [{ idempotencyKey: 'order-1' }, 'no option "idempotencyKey"'],
   [{ deadline: '1 minute' }, 'deadline must be'],
   [{ budget: { ratio: -1 } }, 'budget.ratio'],
   [{ ledger: Promise.resolve() }, 'await'],
