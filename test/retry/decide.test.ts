@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { decideRetry, METHODS, methodProperties } from '../../src/fetch/index.js';
+import { decideRetry, METHODS } from '../../src/fetch/index.js';
 import { classifyFailure } from '../../src/retry/failures.js';
+import { methodProperties } from '../../src/retry/methods.js';
 
 const post = { method: 'POST' };
 const keyed = { method: 'POST', key: 'k', honoursKeys: true };
