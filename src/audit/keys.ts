@@ -1,5 +1,5 @@
 /** Finds an endpoint's idempotency key, under its many names. */
-import { type Endpoint, type KeyLocation } from './document/endpoint.js';
+import type { Endpoint, KeyLocation } from './document/endpoint.js';
 import { wordsOf } from './document/names.js';
 import type { Schema } from './document/schema.js';
 
@@ -31,22 +31,18 @@ const MAX_FIELDS = 1000;
 
 /** Of several, one that is named as a key comes first, then a header, then the outermost field. */
 export function findDeclaredKey(endpoint: Endpoint): DeclaredKey | undefined {
-  const parameters = (place: 'header' | 'query'): DeclaredKey[] =>
+  const parameters = (place: 'header' | 'query'): Required<DeclaredKey>[] =>
     endpoint.parameters.filter((each) => each.in === place).map((each) => ({ ...each, in: place }));
-  const candidates = [
-    ...parameters('header'),
-    ...parameters('query'),
-    ...(endpoint.body ? fieldsOf(endpoint.body.schema) : []),
+  const { key: given, body } = endpoint;
+  const declared = [...parameters('header'), ...parameters('query')];
+  if (given) {
+    const field = given.in === 'body' && body ? fieldAt(body.schema, given.name) : undefined;
+    return declared.find((each) => each.in === given.in && each.name === given.name) ?? field ?? given;
+  }
+  const possible = [
+    ...declared.filter(({ name, schema }) => mayBeKey(name, schema)),
+    ...(body ? possibleFieldsOf(body.schema) : []),
   ];
-
-  const given = endpoint.key;
-  if (given) return candidates.find((each) => each.in === given.in && each.name === given.name) ?? given;
-  const possible = candidates.filter(
-    ({ name, schema }) =>
-      ENDS_LIKE_A_KEY.test(name) &&
-      !/boolean|object|array/.test(schema?.type ?? '') &&
-      !schema?.keywords.enum,
-  );
   return possible.find(({ name }) => isKeyName(name)) ?? possible.find(isKeyByDescription);
 }
 
@@ -81,23 +77,53 @@ function squashed(name: string): string {
   return wordsOf(name.slice(name.lastIndexOf('.') + 1)).replaceAll(' ', '');
 }
 
+function mayBeKey(name: string, schema: Schema): boolean {
+  return ENDS_LIKE_A_KEY.test(name) && !/boolean|object|array/.test(schema.type) && !schema.keywords.enum;
+}
+
 /** Breadth first, through objects only. */
-function fieldsOf(root: Schema): DeclaredKey[] {
+function possibleFieldsOf(root: Schema): DeclaredKey[] {
   const fields: DeclaredKey[] = [];
   const queue = [{ parent: root, prefix: '', depth: 0 }];
+  let count = 0;
   for (const { parent, prefix, depth } of queue) {
-    if (fields.length > MAX_FIELDS) break;
-    for (const [member, schema] of parent.properties) {
-      const name = prefix + member;
-      fields.push({
-        in: 'body',
-        name,
-        description: schema.description,
-        required: parent.required.has(member),
-        schema,
-      });
-      if (depth < MAX_DEPTH) queue.push({ parent: schema, prefix: `${name}.`, depth: depth + 1 });
-    }
+    if (count > MAX_FIELDS) break;
+    count += parent.properties.size;
+    const { keys, objects } = sift(parent);
+    for (const key of keys) fields.push({ ...key, name: prefix + key.name });
+    if (depth === MAX_DEPTH) continue;
+    for (const [name, schema] of objects)
+      queue.push({ parent: schema, prefix: `${prefix}${name}.`, depth: depth + 1 });
   }
   return fields;
+}
+
+interface Sifted {
+  keys: DeclaredKey[];
+  objects: [string, Schema][];
+}
+
+/** A schema is reached by many paths, and its members are looked at once. */
+const sifted = new WeakMap<Schema, Sifted>();
+
+function sift(parent: Schema): Sifted {
+  let found = sifted.get(parent);
+  if (found) return found;
+  sifted.set(parent, (found = { keys: [], objects: [] }));
+  for (const [name, schema] of parent.properties) {
+    if (mayBeKey(name, schema)) found.keys.push(fieldOf(parent, name, schema));
+    if (schema.keywords.properties) found.objects.push([name, schema]);
+  }
+  return found;
+}
+
+function fieldAt(root: Schema, path: string): DeclaredKey | undefined {
+  const [name = '', ...rest] = path.split('.');
+  const schema = root.properties.get(name);
+  const field = schema && (rest.length > 0 ? fieldAt(schema, rest.join('.')) : fieldOf(root, name, schema));
+  return field && { ...field, name: path };
+}
+
+function fieldOf(parent: Schema, name: string, schema: Schema): DeclaredKey {
+  return { in: 'body', name, description: schema.description, required: parent.required.has(name), schema };
 }

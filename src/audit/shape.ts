@@ -28,15 +28,16 @@ export function shapeOf(endpoint: Endpoint): Shape {
   const isAction = !path.endsWith('}') && !/\bcreate\b/.test(verbs) && !/ \w+[^s]s$/.test(segment);
   const words = isAction ? `${segment} ${verbs}` : verbs;
 
-  const fields = [...(body?.schema.properties.keys() ?? [])].map(wordsOf).join(' ');
+  const fields = [...(body?.schema.properties.keys() ?? [])].join(' ');
   if (method === 'POST' && (LOOKUP.test(words) || /\b(?:search|retrieve)\b/.test(segment))) return 'lookup';
-  if (INCREMENT.test(words) || (method !== 'POST' && INCREMENT_FIELD.test(fields))) return 'increment';
+  if (INCREMENT.test(words) || (method !== 'POST' && INCREMENT_FIELD.test(wordsOf(fields))))
+    return 'increment';
   // A JSON Patch may add to an array.
   if (body?.mediaType.includes('json-patch')) return 'increment';
   // To "start" or "submit" one of many payments is to add one.
   if (
     STATE_CHANGE.test(segment.endsWith('s') && isAction ? segment : words) ||
-    /^(?:status|state)$/.test(fields)
+    /^[\W_]*(?:status|state)[\W_]*$/i.test(fields)
   )
     return 'state-change';
   return method !== 'POST' || OVERWRITE.test(words) ? 'overwrite' : 'insert';

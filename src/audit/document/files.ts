@@ -1,8 +1,8 @@
 /** The files of a document, and the references between them. References are followed on demand, so cycles cost nothing. */
 import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { dirname, isAbsolute, resolve } from 'node:path';
 import { unescape as percentDecoded } from 'node:querystring';
-import { parse } from 'yaml';
 import { invalid, messageOf } from '../../base/errors.js';
 
 export type Node = Record<string, unknown>;
@@ -28,6 +28,8 @@ export function parseText(path: string, text: string): unknown {
   try {
     // JSON is YAML too, but its own parser is many times as fast.
     if (/^\s*\{\s*"/.test(text) ? !/\.ya?ml$/i.test(path) : /\.json$/i.test(path)) return JSON.parse(text);
+    // Loaded on demand, since that takes longer than the audit of most documents. References are followed synchronously.
+    const { parse } = createRequire(import.meta.url)('yaml') as typeof import('yaml');
     return parse(text.replace(/\r\n?/g, '\n'), {
       merge: true,
       uniqueKeys: false,

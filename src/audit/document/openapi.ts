@@ -87,7 +87,7 @@ class OperationReader {
     const mediaType = preferred(Object.keys(content));
     if (!mediaType) return undefined;
     const media = this.#references.follow(content[mediaType]);
-    return { mediaType, schema: new Schema(this.#references, media.schema), example: this.#example(media) };
+    return { mediaType, schema: Schema.of(this.#references, media.schema), example: this.#example(media) };
   }
 
   /** In 2.0 a body is a parameter, and a form is several. */
@@ -95,12 +95,12 @@ class OperationReader {
     const consumes = listOf(this.#operation.consumes ?? root.consumes).map(textOf);
     const whole = this.#declared.find((node) => node.in === 'body');
     if (whole) {
-      const schema = new Schema(this.#references, whole.schema);
+      const schema = Schema.of(this.#references, whole.schema);
       return { mediaType: preferred(consumes) ?? 'application/json', schema, example: whole['x-example'] };
     }
     const fields = this.#declared.filter((node) => node.in === 'formData');
     if (fields.length === 0) return undefined;
-    const schema = new Schema(this.#references, {
+    const schema = Schema.of(this.#references, {
       properties: Object.fromEntries(fields.map((field) => [field.name, field])),
       required: fields.filter((field) => field.required).map((field) => field.name),
     });
@@ -120,7 +120,7 @@ class OperationReader {
 
   #parameter(node: Node): Parameter {
     // In 2.0 a parameter is its own schema.
-    const schema = new Schema(this.#references, node.schema ?? node);
+    const schema = Schema.of(this.#references, node.schema ?? node);
     return {
       in: textOf(node.in),
       name: textOf(node.name),

@@ -1,41 +1,51 @@
 import { isNode, listOf, type Node, nodeOf, type References, textOf } from './files.js';
 
-/** Endpoints share most of their schemas, and each is flattened once. */
+/** By the target of a reference. Endpoints share most of their schemas, and each is flattened once. */
 const flattened = new WeakMap<Node, Schema>();
+const NONE: ReadonlyMap<string, Schema> = new Map();
 
 /** A JSON Schema as one flat set of keywords: `$ref` and `allOf` merged, and the first of `oneOf` or `anyOf` chosen. */
 export class Schema {
-  readonly keywords: Node = {};
-  readonly required = new Set<string>();
+  readonly keywords: Readonly<Node>;
   readonly #references: References;
-  readonly #members = new Map<string, unknown[]>();
-  #properties: Map<string, Schema> | undefined;
+  /** What it is merged from. A later part overrides an earlier one. */
+  readonly #parts: Node[] = [];
+  #properties: ReadonlyMap<string, Schema> | undefined;
+  #required: Set<string> | undefined;
 
-  constructor(references: References, ...parts: unknown[]) {
+  static of(references: References, node: unknown): Schema {
+    const isReference = isNode(node) && '$ref' in node && Object.keys(node).length === 1;
+    const target = isReference && references.target(node);
+    if (!isNode(target)) return new Schema(references, [node]);
+    if (!flattened.has(target)) flattened.set(target, new Schema(references, [target]));
+    return flattened.get(target) as Schema;
+  }
+
+  private constructor(references: References, nodes: unknown[]) {
     this.#references = references;
-    const seen = new Set<Node>();
-    for (const part of parts) this.#merge(part, seen);
+    const seen: Node[] = [];
+    for (const node of nodes) this.#merge(node, seen);
+    this.keywords = this.#parts.length === 1 ? nodeOf(this.#parts[0]) : Object.assign({}, ...this.#parts);
   }
 
   /** Those that a request may hold. */
-  get properties(): Map<string, Schema> {
-    this.#properties ??= new Map(
-      [...this.#members]
-        .map(([name, parts]) => [name, this.#child(parts)] as const)
-        .filter(([, schema]) => schema.keywords.readOnly !== true),
-    );
-    return this.#properties;
+  get properties(): ReadonlyMap<string, Schema> {
+    return (this.#properties ??= this.keywords.properties === undefined ? NONE : this.#readProperties());
+  }
+
+  get required(): ReadonlySet<string> {
+    return (this.#required ??= new Set(this.#parts.flatMap((part) => listOf(part.required).map(String))));
   }
 
   /** The schema of an array's items, or of a map's values. */
   get items(): Schema {
-    return this.#child([this.keywords.items ?? this.keywords.additionalProperties]);
+    return Schema.of(this.#references, this.keywords.items ?? this.keywords.additionalProperties);
   }
 
   get type(): string {
     const declared = [this.keywords.type].flat().find((type) => type !== 'null');
     if (typeof declared === 'string') return declared;
-    if (this.#members.size > 0) return 'object';
+    if (this.#parts.some((part) => Object.keys(nodeOf(part.properties)).length > 0)) return 'object';
     return this.keywords.items ? 'array' : '';
   }
 
@@ -61,24 +71,31 @@ export class Schema {
     return typeof value === 'number' ? value : undefined;
   }
 
-  #child(parts: unknown[]): Schema {
-    const [only] = parts;
-    if (parts.length > 1 || !isNode(only)) return new Schema(this.#references, ...parts);
-    const schema = flattened.get(only) ?? new Schema(this.#references, only);
-    flattened.set(only, schema);
-    return schema;
+  #readProperties(): Map<string, Schema> {
+    const properties = new Map<string, Schema>();
+    for (const part of this.#parts) {
+      for (const [name, node] of Object.entries(nodeOf(part.properties))) {
+        const earlier = properties.get(name);
+        const references = this.#references;
+        properties.set(
+          name,
+          earlier ? new Schema(references, [...earlier.#parts, node]) : Schema.of(references, node),
+        );
+      }
+    }
+    for (const [name, { keywords }] of properties) if (keywords.readOnly === true) properties.delete(name);
+    return properties;
   }
 
-  #merge(part: unknown, seen: Set<Node>): void {
-    if (!isNode(part) || seen.has(part)) return;
-    seen.add(part);
-    const choice = listOf(part.oneOf ?? part.anyOf).find((each) => nodeOf(each).type !== 'null');
-    for (const base of [this.#references.target(part), ...listOf(part.allOf), choice])
-      this.#merge(base, seen);
-    Object.assign(this.keywords, part);
-    for (const name of listOf(part.required)) this.required.add(String(name));
-    for (const [name, member] of Object.entries(nodeOf(part.properties))) {
-      this.#members.set(name, [...(this.#members.get(name) ?? []), member]);
-    }
+  #merge(node: unknown, seen: Node[]): void {
+    if (!isNode(node) || seen.includes(node)) return;
+    seen.push(node);
+    this.#merge(this.#references.target(node), seen);
+    for (const base of listOf(node.allOf)) this.#merge(base, seen);
+    this.#merge(
+      listOf(node.oneOf ?? node.anyOf).find((each) => nodeOf(each).type !== 'null'),
+      seen,
+    );
+    this.#parts.push(node);
   }
 }
