@@ -8,6 +8,7 @@ import { describePlan, type Plan, planFor } from './probe/plan.js';
 import type { ProbeSettings } from './probe/settings.js';
 import { checkHost } from './probe/target.js';
 import { answerQuestions } from './questions.js';
+import { Redactor } from './report/redact.js';
 import type { OperationReport, Report, Verdict } from './report/report.js';
 import { judge } from './report/verdict.js';
 import { Routes } from './routes.js';
@@ -46,19 +47,24 @@ export class Audit {
     );
   }
 
-  /** What `probe` would send: a name and a sentence for each write. */
-  plan(settings: ProbeSettings): [string, string][] {
-    return this.#plans(settings).map((plan) => [nameOf(plan.endpoint), describePlan(plan)]);
+  /** Where `probe` would send, and what: a name and a sentence for each write. It may end up in a log. */
+  plan(settings: ProbeSettings): { url: string; writes: [string, string][] } {
+    const redactor = new Redactor(settings);
+    return {
+      url: redactor.text(settings.url.href),
+      writes: this.#plans(settings).map((plan) => [nameOf(plan.endpoint), redactor.text(describePlan(plan))]),
+    };
   }
 
   /** Sends real writes, one endpoint at a time so that their effects do not mix. */
   async probe(settings: ProbeSettings, onStart?: (name: string) => void): Promise<void> {
     checkTargets(settings);
     const { probeEndpoint } = await import('./probe/endpoint.js');
-    this.#probed = settings.url.href;
+    const redactor = new Redactor(settings);
+    this.#probed = redactor.text(settings.url.href);
     for (const plan of this.#plans(settings)) {
       if (!plan.obstacle) onStart?.(nameOf(plan.endpoint));
-      this.#writes.set(plan.endpoint, await probeEndpoint(plan, settings));
+      this.#writes.set(plan.endpoint, await probeEndpoint(plan, settings, redactor));
     }
   }
 

@@ -23,10 +23,9 @@ export async function runAudit(spec: string, flags: AuditFlags): Promise<void> {
   for (const path of output) await checkOutput(path, spec);
 
   if (settings) {
-    const heading = probe
-      ? `Sending real writes to ${url.href}`
-      : `With --probe, real writes would go to ${url.href}`;
-    console.error(`${heading}\n${table(audit.plan(settings).map((row) => ['', ...row]))}\n`);
+    const plan = audit.plan(settings);
+    const heading = probe ? 'Sending real writes to' : 'With --probe, real writes would go to';
+    console.error(`${heading} ${plan.url}\n${table(plan.writes.map((row) => ['', ...row]))}\n`);
     if (probe) await audit.probe(settings, (name) => console.error(`Probing ${printable(name)}`));
   }
 

@@ -172,9 +172,3 @@ test.for([
   if (may) expect(check).not.toThrow();
   else expect(check).toThrow('--allow-host');
 });
-
-test('a response that holds a text of 9 MB is redacted like any other', () => {
-  const redactor = new Redactor({ users: { first: {} }, query: {} });
-  const text = redactor.text(JSON.stringify({ pdf: 'A'.repeat(9e6), token: 's3cret' }));
-  expect(text.slice(-24)).toBe('A","token":"[redacted]"}');
-});

@@ -119,6 +119,35 @@ describe('an unsafe API is caught, and its fault named', () => {
   });
 });
 
+describe('a lock that outlasts the probes is not called safe', () => {
+  /** Holds its locks until the test lets them expire. */
+  const locking = (locks, nameOf, refusal) => (place) => (call) => {
+    if (locks.has(nameOf(call))) return refusal;
+    locks.add(nameOf(call));
+    return place(call);
+  };
+  const byKey = ({ user, key }) => `${user} ${key}`;
+
+  test.for([
+    ['on the key', keyed, byKey, [409, { error: 'duplicate' }]],
+    ['on the key, that answers 200', keyed, byKey, [200, { duplicate: true }]],
+    ['on a reference', referenced({ keyed: false }), ({ body }) => body.reference, [409, {}]],
+  ])('%s', async ([, document, nameOf, refusal]) => {
+    const locks = new Set();
+    const api = await shop(locking(locks, nameOf, refusal));
+    expect(await probeOne(document, api.url)).toMatchObject({
+      verdict: 'unverified',
+      reason: expect.stringContaining('A lock that has yet to expire'),
+    });
+    // The doubt is well founded.
+    const [{ headers, raw: body }] = api.writes();
+    const before = api.orders.length;
+    locks.clear();
+    await fetch(`${api.url}/orders`, { method: 'POST', headers, body });
+    expect(api.orders).toHaveLength(before + 1);
+  });
+});
+
 describe('a sound API is safe', () => {
   let reads = 0;
   const fresher = (record, call) => {
@@ -130,7 +159,11 @@ describe('a sound API is safe', () => {
   test.for([
     ['a record of keys', keyed, recorded()],
     ['duplicates that wait for the first', keyed, recorded({ again: ({ answer }) => answer })],
-    ['duplicates that are all refused with 409', keyed, recorded({ again: () => [409, {}] })],
+    [
+      'duplicates that get a 409 with the first id',
+      keyed,
+      recorded({ again: ({ done }) => [409, { id: done?.[1].id }] }),
+    ],
     [
       'duplicates told to come back with 503',
       keyed,
@@ -139,11 +172,11 @@ describe('a sound API is safe', () => {
     ['a replay with fresher fields', keyed, recorded({ again: fresher })],
     ['a unique reference, with no key', referenced({ keyed: false }), uniqueOn('reference')],
     [
-      'a unique reference that is refused with 409',
+      'a unique reference whose 409 points to the first order',
       referenced({ keyed: false }),
-      uniqueOn('reference', () => [409, {}]),
+      uniqueOn('reference', ({ id }) => [409, {}, { location: `/orders/${id}` }]),
     ],
-    ['a unique field with an unusual name', unkeyed, uniqueOn('item', () => [409, {}])],
+    ['a unique field with an unusual name', unkeyed, uniqueOn('item', (order) => [409, { order }])],
     [
       'a key and a unique reference',
       referenced(),

@@ -1,5 +1,5 @@
 import type { DeclaredKey } from '../keys.js';
-import { Redactor } from '../report/redact.js';
+import type { Redactor } from '../report/redact.js';
 import type { ProbeReport } from '../report/report.js';
 import { Lab } from './lab.js';
 import type { Plan } from './plan.js';
@@ -16,17 +16,18 @@ export interface Evidence {
   doubt?: string;
 }
 
-export async function probeEndpoint(plan: Plan, settings: ProbeSettings): Promise<Evidence> {
+export async function probeEndpoint(
+  plan: Plan,
+  settings: ProbeSettings,
+  redactor: Redactor,
+): Promise<Evidence> {
   if (plan.obstacle) return { key: plan.key, probes: [], doubt: plan.obstacle };
-  const lab = new Lab(new Session(settings, new Redactor(settings), plan.maxWrites), plan);
-  const probes = await new Suite(lab).run();
+  const lab = new Lab(new Session(settings, redactor, plan.maxWrites), plan);
+  const suite = new Suite(lab);
+  const probes = await suite.run();
   const partial = plan.sources.find(({ type }) => type === 'by-id');
-  return {
-    key: lab.key,
-    probes,
-    effectAfter5xx: lab.effectAfter5xx,
-    doubt: partial
-      ? `No duplicate was found, but ${partial.label} shows only what a response names. Add --count-url or --count-command.`
-      : lab.counter.doubt,
-  };
+  const doubt = partial
+    ? `No duplicate was found, but ${partial.label} shows only what a response names. Add --count-url or --count-command.`
+    : (lab.counter.doubt ?? suite.doubt);
+  return { key: lab.key, probes, effectAfter5xx: lab.effectAfter5xx, doubt: doubt && redactor.text(doubt) };
 }

@@ -1,5 +1,6 @@
 /** Probes that send one request again, after its answer has come. */
 import { sleep, systemClock } from '../../base/clock.js';
+import { wordsOf } from '../document/names.js';
 import type { ProbeResult } from '../report/report.js';
 import { atPlacesOf, describeChanges, quantities } from './changes.js';
 import { createdId } from './counter.js';
@@ -10,6 +11,8 @@ import { type Answer, succeeded } from './wire.js';
 
 /** These turn a request away before anything looks at whether it is a duplicate. */
 const TURNED_AWAY = new Set([401, 408, 421, 425]);
+/** A shorter id could be in a message by chance. */
+const MIN_QUOTED_ID_LENGTH = 8;
 const BY_METHOD: Record<string, FaultName> = {
   PUT: 'put-appends',
   PATCH: 'patch-increments',
@@ -23,11 +26,23 @@ export function repeat(lab: Lab, first: Trial): Promise<ProbeResult> {
 
 /** A repeat that was refused, not replayed, is what a lock does. It is given longer to expire. */
 export async function lateRepeat(lab: Lab, first: Trial, replays: boolean): Promise<ProbeResult> {
-  const lateMs = lab.session.settings.lateMs * (lab.key && !replays ? 3 : 1);
+  const lateMs = lab.session.settings.lateMs * (replays ? 1 : 3);
   await sleep(systemClock, lateMs);
   return sendAgain(lab, first, `A repeat after ${lateMs / 1000} s`, 'lock-without-record');
 }
 
+/**
+ * A lock may outlast any wait, but it knows nothing of the first result. So a late repeat that was stopped without that
+ * result shows no record, unless the resource's own state accounts for it. `adds` says that each new intent has an effect.
+ */
+export function lockDoubt(late: ProbeResult, { changes }: Trial, adds: boolean): string | undefined {
+  const movedOn = [...changes.keys()].some((place) => /\b(?:status|state)$/.test(wordsOf(place)));
+  const onlySets = !adds && (movedOn || quantities(changes).size === 0);
+  if (late.result !== 'warning' || onlySets) return undefined;
+  return `${late.detail} A lock that has yet to expire would do the same. Answer a repeat with the first result or its id, or raise --late to outlast a lock.`;
+}
+
+/** A `warning` means that the repeat was stopped, and not told the first result. */
 async function sendAgain(lab: Lab, first: Trial, subject: string, fault: FaultName): Promise<ProbeResult> {
   const { answer, changes } = await lab.attempt('the same request again', first.write, first.after);
   const again = atPlacesOf(first.changes, changes);
@@ -58,11 +73,19 @@ async function sendAgain(lab: Lab, first: Trial, subject: string, fault: FaultNa
   if (TURNED_AWAY.has(status) || status >= 500)
     throw new Obstacle(`${subject} was turned away with ${status}.`);
   const alreadyGone = lab.plan.endpoint.method === 'DELETE' && (status === 404 || status === 410);
-  if (succeeded(answer) || alreadyGone)
+  if (tellsFirstResult(first, answer) || alreadyGone)
     return passed(`${subject} had no further effect, and was answered ${status}.`);
   return warning(
     `${subject} had no further effect, but its ${status} does not give the client the first result.`,
   );
+}
+
+/** By the first answer's id, if it had one. In a message, an id that the client chose could be a mere echo. */
+function tellsFirstResult({ answer: first, write }: Trial, answer: Answer): boolean {
+  const id = createdId(first);
+  if (id === undefined) return succeeded(answer);
+  if (createdId(answer) === id) return true;
+  return id.length >= MIN_QUOTED_ID_LENGTH && answer.body.includes(id) && !JSON.stringify(write).includes(id);
 }
 
 /** Whether the repeat seems to have made something of its own, out of the count's sight. */

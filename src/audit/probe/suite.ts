@@ -7,9 +7,11 @@ import { failed, Obstacle, passed, skipped, warning } from './faults.js';
 import { changedBody, newKeySameBody, newTimestamp, secondUser } from './identity.js';
 import { type Lab, NoEffect, type Trial } from './lab.js';
 import { burst, lostResponse, race } from './races.js';
-import { lateRepeat, repeat } from './repeats.js';
+import { lateRepeat, lockDoubt, repeat } from './repeats.js';
 
 export class Suite {
+  /** Set if what stops a repeat could be a lock. */
+  doubt: string | undefined;
   readonly #lab: Lab;
   readonly #reports: ProbeReport[] = [];
   #first!: Trial;
@@ -29,8 +31,8 @@ export class Suite {
 
     const first = this.#first;
     const replays = (repeated.exchanges.at(-1)?.response?.status ?? 0) < 400;
-    if (isDuplicate(await this.#probe('late repeat', () => lateRepeat(lab, first, replays))))
-      return this.#reports;
+    const late = await this.#probe('late repeat', () => lateRepeat(lab, first, replays));
+    if (isDuplicate(late)) return this.#reports;
     const identity = lab.key
       ? await this.#probe('new key, same body', () => newKeySameBody(lab, first))
       : await this.#probe('new timestamp', () => newTimestamp(lab, first));
@@ -39,6 +41,7 @@ export class Suite {
     if (intent.result === 'inconclusive') return this.#reports;
 
     const adds = this.#adds.size > 0;
+    this.doubt = lockDoubt(late, first, adds);
     const countable = lab.resources.renewable && lab.level !== 'numbers';
     const unit = adds || !countable ? this.#adds : quantities(first.changes);
     const setsState =

@@ -1,95 +1,133 @@
-/** Keeps credentials out of reports: by the name of a header or field, and by value wherever an API echoes one. */
-import { wordsOf } from '../document/names.js';
+/** Keeps credentials out of reports: those that the audit was given, and those that the API hands out. */
 import { isLikelyKeyName } from '../keys.js';
 import type { ProbeSettings } from '../probe/settings.js';
-import { isAnswer, type Reply, type WireRequest } from '../probe/wire.js';
+import type { Reply, WireRequest } from '../probe/wire.js';
 import type { ExchangeReport } from './report.js';
+import { echoesOf, isSecretName, looksRandom, namedSecretsIn, partsOf, type Span } from './secrets.js';
 
 const REDACTED = '[redacted]';
 const MAX_SHOWN_LENGTH = 2000;
-/** A shorter value would blank out ordinary text. In its own header it is still redacted. */
-const MIN_SECRET_LENGTH = 4;
-const SECRET_NAME =
-  /authoriz|token|secret|passw|passphrase|cookie|session|credential|signature|\b(?:auth|jwt|otp|pin|pan|cv[cv]2?|apikey|sig)\b|\b(?:api|access|private|subscription) key|card number|security code/;
+/** More is searched than is shown, or half a credential could survive at the cut. */
+const MAX_SEARCHED_LENGTH = 20_000;
+/** A shorter value would blank out ordinary text. In its own header or parameter it is still redacted. */
+const MIN_GIVEN_LENGTH = 4;
+/** The same, for a value that was only seen under a secret's name, such as the `Bearer` of `token_type`. */
+const MIN_SEEN_LENGTH = 7;
+/** A regular expression cannot be of any size, so a long secret is looked for in pieces. */
+const PIECE = /.{1,200}/gsu;
+const WORD = /[\w+-]{8,}/g;
 const HARMLESS_HEADER = /^(?:accept(?:-\w+)?|content-type|user-agent|prefer|host)$/;
-/** With a text, a number or a flat list. A group that repeats for each character would overflow on a long one. */
-const JSON_MEMBER = /("([\w .:-]{1,64})"\s*:\s*)(?:"[^"\\]*(?:\\.[^"\\]*)*"|\d+|\[[^[\]{}]*\])/g;
-const FORM_FIELD = /((?:^|[?&])([\w%[\].-]{1,64})=)[^&\s"]*/g;
-const MULTIPART_FIELD = /(; name="([^"]{1,64})"\r\n\r\n)[^\r]*/g;
+
+type Message = Pick<ExchangeReport['request'], 'headers' | 'body'>;
 
 export class Redactor {
   readonly #givenHeaders: Set<string>;
   readonly #givenQuery: Set<string>;
-  readonly #secrets: string[];
+  readonly #given: string[];
+  readonly #echoes = new Map<string, RegExp>();
+  /** Equal values get one number, so that a report still shows whether a repeat got the first one's id. */
+  readonly #numbers = new Map<string, number>();
 
-  constructor({ users, query }: Pick<ProbeSettings, 'users' | 'query'>) {
+  constructor({ users, query, pathValues, counter }: ProbeSettings) {
     // Whatever was given by hand may be a credential, under any name.
     const headers = [...Object.entries(users.first), ...Object.entries(users.second ?? {})].filter(
       ([name]) => !HARMLESS_HEADER.test(name),
     );
     this.#givenHeaders = new Set(headers.map(([name]) => name));
     this.#givenQuery = new Set(Object.keys(query));
-    const values = [...headers, ...Object.entries(query)].flatMap(([, value]) => partsOf(value));
-    this.#secrets = [...new Set(values.flatMap(spellingsOf))]
-      .filter((secret) => secret.length >= MIN_SECRET_LENGTH)
-      .sort((a, b) => b.length - a.length);
+    const given = [...headers, ...Object.entries(query), ...Object.entries(pathValues), ...queryOf(counter)];
+    this.#given = given.flatMap(([, value]) => partsOf(value));
+    this.#remember(this.#given, MIN_GIVEN_LENGTH);
   }
 
-  text(text: string): string {
-    const byName = (hidden: string) => (whole: string, lead: string, name: string) =>
-      isSecretName(name) ? lead + hidden : whole;
-    return this.#secrets
-      .reduce((rest, secret) => rest.replaceAll(secret, REDACTED), text)
-      .replace(JSON_MEMBER, byName(`"${REDACTED}"`))
-      .replace(FORM_FIELD, byName(REDACTED))
-      .replace(MULTIPART_FIELD, byName(REDACTED));
+  /** The start of the text, with its secrets taken out. */
+  text(whole: string): string {
+    const text = whole.slice(0, MAX_SEARCHED_LENGTH);
+    let [shown, at] = ['', 0];
+    for (const [start, end] of merged(this.#secretsIn(text))) {
+      if (start >= MAX_SHOWN_LENGTH) break;
+      shown += text.slice(at, start) + this.#standInFor(text.slice(start, end));
+      at = end;
+    }
+    const isCut = whole.length > Math.max(at, MAX_SHOWN_LENGTH);
+    return `${shown}${text.slice(at, MAX_SHOWN_LENGTH)}${isCut ? '…' : ''}`;
   }
 
   exchange(label: string, request: WireRequest, reply: Reply): ExchangeReport {
-    const url = request.url.replace(FORM_FIELD, (whole, lead: string, name: string) =>
-      this.#givenQuery.has(name) ? lead + REDACTED : whole,
+    const sent = { headers: request.headers, body: String(request.body) };
+    this.#learn(sent, request.url);
+    if ('status' in reply) this.#learn(reply);
+    const url = request.url.replace(/(?<=[?&])([^=&]+)=[^&]*/g, (field, name: string) =>
+      this.#givenQuery.has(name) ? `${name}=${REDACTED}` : field,
     );
-    const shown = {
-      label,
-      request: {
-        method: request.method,
-        url: this.text(url),
-        ...this.#message(request.headers, String(request.body)),
-      },
-    };
-    if (!isAnswer(reply)) return { ...shown, error: this.text(reply.error) };
-    return { ...shown, response: { status: reply.status, ...this.#message(reply.headers, reply.body) } };
+    const shown = { label, request: { method: request.method, url: this.text(url), ...this.#message(sent) } };
+    if ('error' in reply) return { ...shown, error: this.text(reply.error) };
+    return { ...shown, response: { status: reply.status, ...this.#message(reply) } };
   }
 
-  #message(headers: Record<string, string>, body: string): { headers: Record<string, string>; body: string } {
-    const fields = Object.entries(headers).map(([name, value]) => [
-      name,
-      this.#givenHeaders.has(name) || isSecretName(name) ? REDACTED : this.text(value),
-    ]);
-    // Cut last, or half a credential could survive.
-    const text = this.text(body);
-    return {
-      headers: Object.fromEntries(fields),
-      body: text.length > MAX_SHOWN_LENGTH ? `${text.slice(0, MAX_SHOWN_LENGTH)}…` : text,
+  #message({ headers, body }: Message): Message {
+    const shown = (name: string, value: string): string => {
+      if (this.#givenHeaders.has(name) || isSecretName(name)) return REDACTED;
+      // The key is the audit's own, and finds the request in the API's logs.
+      return isLikelyKeyName(name) && !this.#isGiven(value) ? value : this.text(value);
     };
+    const fields = Object.entries(headers).map(([name, value]) => [this.text(name), shown(name, value)]);
+    return { headers: Object.fromEntries(fields), body: this.text(body) };
+  }
+
+  /** What sits under a secret's name in one place is a secret under any other. */
+  #learn({ headers, body }: Message, url = ''): void {
+    const inHeaders = Object.entries(headers).flatMap(([name, value]) =>
+      // What follows a cookie's value is its attributes.
+      isSecretName(name) ? partsOf(name === 'set-cookie' ? value.replace(/;[^,]*/g, '') : value) : [],
+    );
+    const inFields = [url, body.slice(0, MAX_SEARCHED_LENGTH)].flatMap((text) =>
+      namedSecretsIn(text).flatMap((span) => partsOf(text.slice(...span))),
+    );
+    // Those that look random are found anyway, and an API may make thousands.
+    const plain = [...inHeaders, ...inFields].filter((secret) => !secret.match(WORD)?.some(looksRandom));
+    this.#remember(plain, MIN_SEEN_LENGTH);
+  }
+
+  #remember(secrets: string[], minLength: number): void {
+    for (const piece of secrets.flatMap((secret) => secret.match(PIECE) ?? [])) {
+      if (piece.length >= minLength && !this.#echoes.has(piece)) this.#echoes.set(piece, echoesOf(piece));
+    }
+  }
+
+  #secretsIn(text: string): Span[] {
+    const echoes = [...this.#echoes.values()].flatMap((pattern) => [...text.matchAll(pattern)]);
+    // An error often quotes only the start of what it refuses.
+    const words = [...text.matchAll(WORD)].filter(([word]) => looksRandom(word) || this.#isGiven(word));
+    const found = [...echoes, ...words].map(({ index, 0: { length } }): Span => [index, index + length]);
+    return [...found, ...namedSecretsIn(text)];
+  }
+
+  #isGiven(text: string): boolean {
+    return this.#given.some((secret) => secret.includes(text));
+  }
+
+  #standInFor(secret: string): string {
+    if (!looksRandom(secret) || this.#isGiven(secret)) return REDACTED;
+    if (!this.#numbers.has(secret)) this.#numbers.set(secret, this.#numbers.size + 1);
+    return `[redacted ${this.#numbers.get(secret)}]`;
   }
 }
 
-function isSecretName(name: string): boolean {
-  return SECRET_NAME.test(wordsOf(name.replace(/%5[BD]/g, ' '))) && !isLikelyKeyName(name);
+function queryOf(counter: ProbeSettings['counter']): URLSearchParams {
+  if (!counter || 'command' in counter) return new URLSearchParams();
+  return 'url' in counter
+    ? counter.url.searchParams
+    : new URLSearchParams(counter.path.replace(/^[^?]*/, ''));
 }
 
-/** The value, the token after its scheme, each cookie's value, and the password inside Basic. */
-function partsOf(value: string): string[] {
-  const [, scheme, token = ''] = /^(\w+) +(\S+)$/.exec(value) ?? [];
-  const pair = scheme?.toLowerCase() === 'basic' ? Buffer.from(token, 'base64').toString() : '';
-  const cookies = value.split(';').map((cookie) => cookie.slice(cookie.indexOf('=') + 1).trim());
-  // With no password, the user name is the secret.
-  return [value, token, pair, pair.slice(pair.indexOf(':') + 1) || pair.slice(0, -1), ...cookies];
-}
-
-function spellingsOf(secret: string): string[] {
-  const json = JSON.stringify(secret).slice(1, -1);
-  const form = String(new URLSearchParams({ '': secret })).slice(1);
-  return [secret, json, json.replaceAll('/', '\\/'), form, encodeURIComponent(secret)];
+/** In order, with those that overlap or touch made one. */
+function merged(spans: Span[]): Span[] {
+  const result: Span[] = [];
+  for (const [start, end] of spans.sort(([a], [b]) => a - b)) {
+    const last = result.at(-1);
+    if (last && start <= last[1]) last[1] = Math.max(last[1], end);
+    else result.push([start, end]);
+  }
+  return result;
 }
