@@ -4,7 +4,6 @@ export { type Decision, decideRetry } from '../retry/decide.js';
 export type { Answer, AttemptEnd } from '../retry/failures.js';
 export type { RequestFacts } from '../retry/idempotence.js';
 export { METHODS, type MethodProperties } from '../retry/methods.js';
-export { retryAfterMs } from '../retry/retry-after.js';
 export { createFetch, type RetryingFetch } from './create-fetch.js';
 export type { AttemptEvent, FetchEvent, OutcomeEvent } from './events.js';
 export type { CallOptions, CheckedRequest, FetchOptions, KeyOptions, RequestCheck } from './options.js';
