@@ -56,7 +56,7 @@ export function findItemKey({ body }: Endpoint): string | undefined {
   return undefined;
 }
 
-export function isKeyName(name: string): boolean {
+function isKeyName(name: string): boolean {
   return KEY_NAME.test(squashed(name));
 }
 

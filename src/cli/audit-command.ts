@@ -1,18 +1,13 @@
 import { type Command, Option } from 'commander';
 import { parseDelay } from '../base/duration.js';
+import { runAudit } from './audit-run.js';
 import type { AuditFlags } from './audit-settings.js';
-import { addFlag, httpUrl, oneOf, wholeNumber } from './flags.js';
+import { addFlag, collect, httpUrl, oneOf, wholeNumber } from './flags.js';
 
-export function addAuditCommand(program: Command): void {
-  const command = program
-    .command('audit')
-    .description('Show where an API is unsafe to retry.')
-    .argument('<spec>', 'an OpenAPI document, or a list of endpoints');
+export function define(command: Command): void {
+  command.argument('<spec>', 'an OpenAPI document, or a list of endpoints');
   const repeatable = (flags: string, help: string, variable?: string): void => {
-    const option = new Option(flags, help).argParser((text, earlier?: string[]) => [
-      ...(earlier ?? []),
-      text,
-    ]);
+    const option = new Option(flags, help).argParser(collect);
     command.addOption(variable ? option.env(variable) : option);
   };
 
@@ -51,7 +46,5 @@ export function addAuditCommand(program: Command): void {
     default: '10s',
   });
   addFlag(command, '--burst <copies>', 'how many copies race', { parse: wholeNumber(2, 64), default: '8' });
-  command.action(async (spec: string) =>
-    (await import('./audit-run.js')).runAudit(spec, command.opts<AuditFlags>()),
-  );
+  command.action((spec: string) => runAudit(spec, command.opts<AuditFlags>()));
 }

@@ -1,15 +1,16 @@
 import type { Command } from 'commander';
+import { auditClient } from '../audit/client-audit.js';
 import { json } from '../base/display-json.js';
 import { parseDelay } from '../base/duration.js';
 import { invalid } from '../base/errors.js';
 import { FAULT_TYPES, type FaultRates, type FaultType } from '../faults/faults.js';
-import { addFlag, httpUrl, oneOf, type Parser, wholeNumber } from './flags.js';
+import { startFaultProxy } from '../faults/proxy.js';
+import { hasMisbehaved, renderClientReport } from './chaos-text.js';
+import { addFlag, oneOf, type Parser } from './flags.js';
+import { addProxyFlags, type ProxyFlags, upstreamOf } from './proxy-flags.js';
 import { stopSignal } from './stop-signal.js';
 
-interface Flags {
-  upstream?: URL;
-  host: string;
-  port: number;
+interface Flags extends ProxyFlags {
   seed?: string;
   delay: number;
   format: 'table' | 'json';
@@ -43,16 +44,8 @@ const rate: Parser<number> = (flag, text) => {
   throw invalid(`${flag} must be a share from 0 to 1, or a percentage such as 10%, not "${text}".`);
 };
 
-export function addChaosCommand(program: Command): void {
-  const command = program
-    .command('chaos')
-    .description('Put faults between a client and an API, and judge the client.');
-  addFlag(command, '--upstream <url>', 'the API', { parse: httpUrl });
-  addFlag(command, '--host <address>', 'the address to listen on', { default: '127.0.0.1' });
-  addFlag(command, '--port <number>', 'the port to listen on', {
-    parse: wholeNumber(0, 65_535),
-    default: '8081',
-  });
+export function define(command: Command): void {
+  addProxyFlags(command, '8081');
   addFlag(command, '--seed <seed>', "replays an earlier run's faults");
   for (const type of FAULT_TYPES)
     addFlag(command, `--${type} <rate>`, `the share of requests ${HELP[type]}`, { parse: rate });
@@ -68,14 +61,8 @@ export function addChaosCommand(program: Command): void {
 }
 
 async function serve(flags: Flags, rates: FaultRates): Promise<void> {
-  const { upstream, host, port, seed, delay, format } = flags;
-  if (!upstream) throw invalid('--upstream is required: the URL of the API, such as http://127.0.0.1:3000.');
-  if (upstream.search) throw invalid('--upstream must not have a query.');
-  const [{ startFaultProxy }, { auditClient }, { hasMisbehaved, renderClientReport }] = await Promise.all([
-    import('../faults/index.js'),
-    import('../audit/client-audit.js'),
-    import('./chaos-text.js'),
-  ]);
+  const { host, port, seed, delay, format } = flags;
+  const upstream = upstreamOf(flags);
   const client = auditClient();
   const proxy = await startFaultProxy({
     upstream,

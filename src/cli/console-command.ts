@@ -2,9 +2,8 @@ import { createServer } from 'node:http';
 import type { Command } from 'commander';
 import { listenOn } from '../base/listen.js';
 import type { MessageTables } from '../messaging/held-messages.js';
-import { addFlag, wholeNumber } from './flags.js';
-import { addStoreFlags, type StoreFlags, withLedger } from './open-store.js';
-import { addMessageFlags } from './ops-messages.js';
+import { addFlag, portNumber } from './flags.js';
+import { addMessageFlags, addStoreFlags, type StoreFlags, withLedger } from './open-store.js';
 import { stopSignal } from './stop-signal.js';
 
 interface Flags extends StoreFlags, MessageTables {
@@ -21,12 +20,11 @@ export function consoleBanner(link: string, chosenToken: string | undefined): st
   return `retrysafe console at ${chosenToken ? link.replace(/=.*/, '=YOUR_TOKEN') : link}`;
 }
 
-export function addConsoleCommand(program: Command): void {
-  const command = program.command('console').description('See and settle records in a browser.');
+export function define(command: Command): void {
   addStoreFlags(command);
   addMessageFlags(command);
   addFlag(command, '--port <number>', 'the loopback port to listen on', {
-    parse: wholeNumber(0, 65_535),
+    parse: portNumber,
     default: '8090',
   });
   addTokenFlag(command);

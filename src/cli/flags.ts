@@ -1,8 +1,8 @@
 import { type Command, Option } from 'commander';
 import { invalid } from '../base/errors.js';
 
-/** Reads a flag's text. `flag` is the name to blame. */
-export type Parser<T> = (flag: string, text: string) => T;
+/** Reads a flag's text. `flag` is the name to blame, and `earlier` the value so far of a flag that is repeated. */
+export type Parser<T> = (flag: string, text: string, earlier?: T) => T;
 
 interface FlagOptions<T> {
   parse?: Parser<T>;
@@ -18,20 +18,20 @@ export function addFlag<T>(
   options: FlagOptions<T> = {},
 ): void {
   const option = withEnvironment(new Option(flags, help));
-  const parse = options.parse ?? nonEmpty;
-  const read = (text: string): unknown => parse(blame(option), text);
+  const parse = (options.parse ?? nonEmpty) as Parser<unknown>;
+  const read = (text: string, earlier?: unknown): unknown => parse(blame(option), text, earlier);
   if (options.default !== undefined) option.default(read(options.default), options.default);
   command.addOption(option.argParser(read));
 }
 
 /** Adds a flag that may be repeated, or hold several names with commas between. */
 export function addListFlag(command: Command, flags: string, help: string, parse: Parser<string>): void {
-  const option = withEnvironment(new Option(flags, help));
-  const read = (text: string, earlier: string[] = []): string[] => [
-    ...earlier,
-    ...text.split(',').map((item) => parse(blame(option), item.trim())),
-  ];
-  command.addOption(option.argParser(read));
+  addFlag<string[]>(command, flags, help, {
+    parse: (flag, text, earlier = []) => [
+      ...earlier,
+      ...text.split(',').map((item) => parse(flag, item.trim())),
+    ],
+  });
 }
 
 /** Adds a flag with no value. Commander alone would take a variable set to `false` for on. */
@@ -45,6 +45,11 @@ export function addSwitch(command: Command, flags: string, help: string): void {
     else if (!/^(?:false|0|no|off)$/.test(text))
       throw invalid(`${variable} must be true or false, not "${text}".`);
   });
+}
+
+/** The `argParser` of a flag that may be repeated. */
+export function collect(text: string, earlier: string[] = []): string[] {
+  return [...earlier, text];
 }
 
 export const httpUrl: Parser<URL> = (flag, text) => {
@@ -65,6 +70,8 @@ export function wholeNumber(min: number, max: number): Parser<number> {
     throw invalid(`${flag} must be a whole number from ${min} to ${max}, not "${text}".`);
   };
 }
+
+export const portNumber = wholeNumber(0, 65_535);
 
 export function oneOf<T extends string>(...choices: T[]): Parser<T> {
   return (flag, text) => {

@@ -1,19 +1,15 @@
 import type { Command } from 'commander';
 import { parseDelay, parseDuration } from '../base/duration.js';
-import { invalid } from '../base/errors.js';
 import type { Admin } from '../gateway/admin.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { addTokenFlag, consoleBanner } from './console-command.js';
-import { addFlag, addListFlag, addSwitch, httpUrl, oneOf, token, wholeNumber } from './flags.js';
-import { addStoreFlags, type StoreFlags, withLedger } from './open-store.js';
+import { addFlag, addListFlag, addSwitch, httpUrl, oneOf, portNumber, token, wholeNumber } from './flags.js';
+import { addArchiveFlag, addStoreFlags, type StoreFlags, withLedger } from './open-store.js';
 import { log } from './output.js';
+import { addProxyFlags, type ProxyFlags, upstreamOf } from './proxy-flags.js';
 import { stopSignal } from './stop-signal.js';
-import { addArchiveFlag } from './sweep-command.js';
 
-interface Flags extends StoreFlags {
-  upstream?: URL;
-  host: string;
-  port: number;
+interface Flags extends StoreFlags, ProxyFlags {
   archive?: boolean;
   config?: string;
   requireKey?: boolean;
@@ -35,14 +31,8 @@ interface Flags extends StoreFlags {
   consoleToken?: string;
 }
 
-export function addGatewayCommand(program: Command): void {
-  const command = program.command('gateway').description('Give an HTTP API Idempotency-Key support.');
-  addFlag(command, '--upstream <url>', 'the API to protect', { parse: httpUrl });
-  addFlag(command, '--host <address>', 'the address to listen on', { default: '127.0.0.1' });
-  addFlag(command, '--port <number>', 'the port to listen on', {
-    parse: wholeNumber(0, 65_535),
-    default: '8080',
-  });
+export function define(command: Command): void {
+  addProxyFlags(command, '8080');
   addStoreFlags(command);
   addArchiveFlag(command);
   addFlag(command, '--config <file>', 'a YAML or JSON file of routes');
@@ -99,7 +89,7 @@ export function addGatewayCommand(program: Command): void {
     default: '256',
   });
   addFlag(command, '--admin-port <number>', 'a port for the console, metrics, health and readiness', {
-    parse: wholeNumber(0, 65_535),
+    parse: portNumber,
   });
   addFlag(command, '--admin-host <address>', 'its address', { default: '127.0.0.1' });
   addTokenFlag(command);
@@ -107,10 +97,8 @@ export function addGatewayCommand(program: Command): void {
 }
 
 async function serve(flags: Flags): Promise<void> {
-  const { upstream: url, host, port, authUrl, scopeHeader, checkUrl } = flags;
-  if (!url)
-    throw invalid('--upstream is required: the URL of the API to protect, such as http://127.0.0.1:3000.');
-  if (url.search) throw invalid('--upstream must not have a query.');
+  const { host, port, authUrl, scopeHeader, checkUrl } = flags;
+  const url = upstreamOf(flags);
   const routes = flags.config ? await (await import('../gateway/config.js')).readRoutes(flags.config) : [];
   const { startGateway } = await import('../gateway/gateway.js');
 

@@ -2,18 +2,25 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { hasCode, messageOf } from '../base/errors.js';
-import { addAuditCommand } from './audit-command.js';
-import { addChaosCommand } from './chaos-command.js';
-import { addConsoleCommand } from './console-command.js';
-import { addGatewayCommand } from './gateway-command.js';
-import { addMigrateCommand } from './migrate-command.js';
-import { addOpsCommand } from './ops-command.js';
+import { addCommands, type Commands } from './commands.js';
 import { printable } from './output.js';
-import { addRelayCommand } from './relay-command.js';
-import { addSweepCommand } from './sweep-command.js';
 
 const USAGE_ERROR = 2;
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
+
+const COMMANDS: Commands = {
+  gateway: ['Give an HTTP API Idempotency-Key support.', () => import('./gateway-command.js')],
+  ops: ['See and settle the records of operations.', () => import('./ops-command.js')],
+  console: ['See and settle records in a browser.', () => import('./console-command.js')],
+  relay: ["Publish an outbox's events. Several may run at once.", () => import('./relay-command.js')],
+  migrate: ['Set a store up, or bring it up to date.', () => import('./migrate-command.js')],
+  sweep: ['Remove the done records whose window has ended.', () => import('./sweep-command.js')],
+  audit: ['Show where an API is unsafe to retry.', () => import('./audit-command.js')],
+  chaos: [
+    'Put faults between a client and an API, and judge the client.',
+    () => import('./chaos-command.js'),
+  ],
+};
 
 function complain(message: string): void {
   console.error(
@@ -31,15 +38,10 @@ async function main(): Promise<void> {
     .description('Makes writes safe to retry.')
     .version(version)
     .configureOutput({ outputError: complain })
+    // A command that is not loaded has no usage to show.
+    .configureHelp({ subcommandTerm: (command) => command.name() })
     .exitOverride();
-  addGatewayCommand(program);
-  addOpsCommand(program);
-  addConsoleCommand(program);
-  addRelayCommand(program);
-  addMigrateCommand(program);
-  addSweepCommand(program);
-  addAuditCommand(program);
-  addChaosCommand(program);
+  await addCommands(program, COMMANDS);
   await program.parseAsync();
 }
 

@@ -28,8 +28,7 @@ interface Flags extends StoreFlags {
   from?: number;
 }
 
-export function addMigrateCommand(program: Command): void {
-  const command = program.command('migrate').description('Set a store up, or bring it up to date.');
+export function define(command: Command): void {
   addStoreFlags(command);
   command
     .option(

@@ -31,6 +31,15 @@ export function addStoreFlags(command: Command): void {
   );
 }
 
+export function addArchiveFlag(command: Command): void {
+  addSwitch(command, '--archive', 'move records past their window to the archive, instead of deleting them');
+}
+
+export function addMessageFlags(command: Command): void {
+  addFlag(command, '--inbox-table <name>', "the inbox's table, if not the default");
+  addFlag(command, '--outbox-table <name>', "the outbox's table, if not the default");
+}
+
 /** Opens the ledger that the flags name, for the length of `work`. It does not sweep unless asked to. */
 export async function withLedger<T>(
   { store: { type, address }, table, allowDataLoss }: StoreFlags,

@@ -1,13 +1,11 @@
 import type { Command } from 'commander';
 import { json } from '../base/display-json.js';
-import { findRecords, showRecord, viewOf } from '../console/records.js';
+import { findRecords } from '../console/find.js';
 import type { OperationRecord } from '../ledger/inspect.js';
+import { addCommands, type Commands } from './commands.js';
 import { oneOf, wholeNumber } from './flags.js';
 import { addStoreFlags, type StoreFlags, withLedger } from './open-store.js';
-import { addMessageCommands } from './ops-messages.js';
-import { addOverviewCommand } from './ops-overview.js';
 import { addFilterFlags, type FilterFlags, recordTable } from './ops-records.js';
-import { addResolveCommand } from './ops-resolve.js';
 import { table } from './output.js';
 
 interface ListFlags extends FilterFlags {
@@ -15,9 +13,14 @@ interface ListFlags extends FilterFlags {
   json?: boolean;
 }
 
-export function addOpsCommand(program: Command): void {
-  const ops = program.command('ops').description('See and settle the records of operations.');
+const OTHERS: Commands = {
+  resolve: ['Settle one unknown record, or all that match a filter.', () => import('./ops-resolve.js')],
+  overview: ['Count records by state, and show what is waiting.', () => import('./ops-overview.js')],
+  messages: ['List parked messages and stuck outbox events.', () => import('./ops-messages.js')],
+  replay: ['Have a parked message or a stuck event tried again.', () => import('./ops-replay.js')],
+};
 
+export async function define(ops: Command): Promise<void> {
   const list = ops.command('list').description('List records.');
   addStoreFlags(list);
   list.option('--state <state>', 'running, unknown or done', (text) =>
@@ -38,29 +41,38 @@ export function addOpsCommand(program: Command): void {
     .option('--json', 'print JSON')
     .action(printRecord);
 
-  addResolveCommand(ops);
-  addOverviewCommand(ops);
-  addMessageCommands(ops);
+  await addCommands(ops, OTHERS);
 }
 
 function listRecords(flags: ListFlags): Promise<void> {
   // A program that reads JSON would not notice that the list was cut.
   const limit = (flags.limit ?? (flags.json ? 0 : 100)) || Number.POSITIVE_INFINITY;
-  return withLedger(flags, async (ledger) => {
-    const shown: OperationRecord[] = [];
-    let count = 0;
-    for await (const record of findRecords(ledger, flags)) {
-      if (count === limit) {
-        console.error(`There are more than these ${limit}. Narrow the filter, or raise --limit.`);
-        break;
-      }
-      if (flags.json) process.stdout.write(`${count === 0 ? '[' : ','}\n${json(viewOf(record), 0)}`);
-      else shown.push(record);
-      count++;
-    }
-    if (flags.json) console.log(count === 0 ? '[]' : '\n]');
-    else console.log(count === 0 ? 'No records match.' : recordTable(shown));
-  });
+  return withLedger(flags, (ledger) =>
+    (flags.json ? printArray : printTable)(upTo(limit, findRecords(ledger, flags))),
+  );
+}
+
+async function* upTo(limit: number, records: AsyncIterable<OperationRecord>): AsyncIterable<OperationRecord> {
+  let count = 0;
+  for await (const record of records) {
+    if (count++ === limit)
+      return console.error(`There are more than these ${limit}. Narrow the filter, or raise --limit.`);
+    yield record;
+  }
+}
+
+async function printTable(records: AsyncIterable<OperationRecord>): Promise<void> {
+  const shown: OperationRecord[] = [];
+  for await (const record of records) shown.push(record);
+  console.log(shown.length === 0 ? 'No records match.' : recordTable(shown));
+}
+
+async function printArray(records: AsyncIterable<OperationRecord>): Promise<void> {
+  const { viewOf } = await import('../console/records.js');
+  let count = 0;
+  for await (const record of records)
+    process.stdout.write(`${count++ === 0 ? '[' : ','}\n${json(viewOf(record), 0)}`);
+  console.log(count === 0 ? '[]' : '\n]');
 }
 
 function printRecord(
@@ -68,6 +80,7 @@ function printRecord(
   flags: StoreFlags & { archived?: boolean; result?: boolean; json?: boolean },
 ): Promise<void> {
   return withLedger(flags, async (ledger) => {
+    const { showRecord } = await import('../console/records.js');
     const record = await showRecord(ledger, id, { archived: flags.archived, bodies: flags.result });
     if (flags.json) return console.log(json(record));
     const hidden = 'bodies' in record && record.bodies.length > 0 && !flags.result;

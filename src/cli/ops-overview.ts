@@ -3,8 +3,7 @@ import { json } from '../base/display-json.js';
 import { parseDuration } from '../base/duration.js';
 import { overviewOf } from '../console/overview.js';
 import { Messages, type MessageTables } from '../messaging/held-messages.js';
-import { addStoreFlags, type StoreFlags, withLedger } from './open-store.js';
-import { addMessageFlags } from './ops-messages.js';
+import { addMessageFlags, addStoreFlags, type StoreFlags, withLedger } from './open-store.js';
 import { table } from './output.js';
 
 interface Flags extends StoreFlags, MessageTables {
@@ -12,8 +11,7 @@ interface Flags extends StoreFlags, MessageTables {
   json?: boolean;
 }
 
-export function addOverviewCommand(ops: Command): void {
-  const command = ops.command('overview').description('Count records by state, and show what is waiting.');
+export function define(command: Command): void {
   addStoreFlags(command);
   addMessageFlags(command);
   command

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { parseDuration } from '../base/duration.js';
-import type { Filter } from '../console/records.js';
+import type { Filter } from '../console/find.js';
 import type { OperationRecord } from '../ledger/inspect.js';
 import type { StoreFlags } from './open-store.js';
 import { table } from './output.js';

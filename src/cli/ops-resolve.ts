@@ -2,8 +2,8 @@ import { readFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { type Command, Option } from 'commander';
 import { json } from '../base/display-json.js';
-import { invalid, RetrysafeError } from '../base/errors.js';
-import { findRecords } from '../console/records.js';
+import { invalid } from '../base/errors.js';
+import { findRecords, recordOf } from '../console/find.js';
 import {
   type Answer,
   consequenceOf,
@@ -14,7 +14,7 @@ import {
 } from '../console/resolving.js';
 import type { OperationRecord } from '../ledger/inspect.js';
 import type { Ledger } from '../ledger/ledger.js';
-import { addFlag, wholeNumber } from './flags.js';
+import { addFlag, collect, wholeNumber } from './flags.js';
 import { addStoreFlags, withLedger } from './open-store.js';
 import { addFilterFlags, type FilterFlags, recordTable } from './ops-records.js';
 import { printable } from './output.js';
@@ -33,11 +33,8 @@ interface Flags extends FilterFlags {
   json?: boolean;
 }
 
-export function addResolveCommand(ops: Command): void {
-  const command = ops
-    .command('resolve')
-    .description('Settle one unknown record, or all that match a filter.')
-    .argument('[id]');
+export function define(command: Command): void {
+  command.argument('[id]');
   addStoreFlags(command);
   command
     .option('--applied', 'the effect happened: it will not run again')
@@ -53,10 +50,7 @@ export function addResolveCommand(ops: Command): void {
     .option('--status <code>', 'the HTTP status that retries get', (text) =>
       wholeNumber(200, 599)('--status', text),
     )
-    .option('--header <line>', 'a header of that response, as "Name: value"', (line, lines?: string[]) => [
-      ...(lines ?? []),
-      line,
-    ])
+    .option('--header <line>', 'a header of that response, as "Name: value"', collect)
     .option('--body-file <path>', 'the body of that response')
     .addOption(new Option('--result <json>', 'the value that ledger.run replays').conflicts('status'))
     .option('--note <text>', 'why, for the history');
@@ -99,11 +93,7 @@ async function chosenRecords(
   id: string | undefined,
   flags: Flags,
 ): Promise<OperationRecord[]> {
-  if (id !== undefined) {
-    const record = await ledger.get(id);
-    if (!record) throw new RetrysafeError('NOT_FOUND', `Operation ${id} has no record.`);
-    return [record];
-  }
+  if (id !== undefined) return [await recordOf(ledger, id)];
   const records: OperationRecord[] = [];
   for await (const record of findRecords(ledger, { ...flags, state: 'unknown' })) records.push(record);
   return records;

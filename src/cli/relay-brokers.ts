@@ -1,5 +1,6 @@
 /** The relay's own connections to brokers. Each client is optional, and is loaded only for its URLs. */
 import { resolve } from 'node:path';
+import { unescape as percentDecoded } from 'node:querystring';
 import { pathToFileURL } from 'node:url';
 import { invalid, messageOf } from '../base/errors.js';
 import type { Publisher } from '../messaging/outbox/publisher.js';
@@ -116,7 +117,7 @@ export const parseDestination: Parser<Destination> = (flag, text) => {
 function partsOf(address: string): { hosts: string[]; user?: string; password?: string } {
   const [, login, hosts = ''] =
     /^[^/]*\/\/(?:(.*)@)?([^/?#]*)/.exec(address.replace(/(\/\/[^/]*)\/.*/, '$1')) ?? [];
-  const [user, password] = login?.split(/:(.*)/, 2).map(decodeURIComponent) ?? [];
+  const [user, password] = login?.split(/:(.*)/, 2).map((part) => percentDecoded(part)) ?? [];
   return { hosts: hosts.split(','), user, password };
 }
 

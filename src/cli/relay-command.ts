@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { parseDelay, parseDuration } from '../base/duration.js';
 import { invalid, messageOf } from '../base/errors.js';
 import type { Ledger } from '../ledger/ledger.js';
+import { openOutbox } from '../messaging/outbox/outbox.js';
 import type { RelayEvent } from '../messaging/outbox/relay-options.js';
 import { addFlag, type Parser, token, wholeNumber } from './flags.js';
 import { addStoreFlags, type StoreFlags, withLedger } from './open-store.js';
@@ -23,16 +24,13 @@ interface Flags extends StoreFlags, BrokerFlags {
   keep?: number;
 }
 
-const headerLine: Parser<Record<string, string>> = (flag, text) => {
+const headerLine: Parser<Record<string, string>> = (flag, text, earlier) => {
   const [, name, value] = /^([^:]+):\s*([ -~]+)$/.exec(text.trim()) ?? [];
   if (!name || !value) throw invalid(`${flag} must be "Name: value".`);
-  return { [token(flag, name)]: value };
+  return { ...earlier, [token(flag, name)]: value };
 };
 
-export function addRelayCommand(program: Command): void {
-  const command = program
-    .command('relay')
-    .description("Publish an outbox's events. Several may run at once.");
+export function define(command: Command): void {
   addStoreFlags(command);
   const where =
     'an amqp://, nats://, kafka://, rocketmq:// or http(s):// URL, or a module that exports a publisher';
@@ -69,7 +67,6 @@ async function start(flags: Flags): Promise<void> {
 }
 
 async function relay(ledger: Ledger, to: Destination, flags: Flags): Promise<void> {
-  const { openOutbox } = await import('../messaging/outbox/outbox.js');
   // A mistyped table must not pass for an empty outbox.
   const outbox = await openOutbox({ ledger, table: flags.outboxTable, keep: flags.keep, migrate: false });
   const broker = await to.connect(flags);

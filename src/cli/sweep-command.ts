@@ -1,8 +1,7 @@
 import type { Command } from 'commander';
 import { json } from '../base/display-json.js';
 import type { SweepReport } from '../ledger/sweep.js';
-import { addSwitch } from './flags.js';
-import { addStoreFlags, type StoreFlags, withLedger } from './open-store.js';
+import { addArchiveFlag, addStoreFlags, type StoreFlags, withLedger } from './open-store.js';
 
 const PROGRESS_EVERY_MS = 1000;
 
@@ -11,12 +10,7 @@ interface Flags extends StoreFlags {
   json?: boolean;
 }
 
-export function addArchiveFlag(command: Command): void {
-  addSwitch(command, '--archive', 'move records past their window to the archive, instead of deleting them');
-}
-
-export function addSweepCommand(program: Command): void {
-  const command = program.command('sweep').description('Remove the done records whose window has ended.');
+export function define(command: Command): void {
   addStoreFlags(command);
   addArchiveFlag(command);
   command.option('--json', 'print JSON').action(() => sweep(command.opts<Flags>()));

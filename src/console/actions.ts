@@ -1,11 +1,12 @@
 /** All that the page can ask for. */
 import { z } from 'zod';
-import { invalid, RetrysafeError } from '../base/errors.js';
+import { invalid } from '../base/errors.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { HeldMessage, Messages } from '../messaging/held-messages.js';
+import { findRecords, recordOf } from './find.js';
 import type { Live, LiveTimeline } from './live.js';
 import { type Overview, overviewOf } from './overview.js';
-import { findRecords, showRecord } from './records.js';
+import { showRecord } from './records.js';
 import { consequenceOf, resolveAll, type Target, targetOf, verdictOf } from './resolving.js';
 import { search } from './search.js';
 
@@ -73,9 +74,7 @@ const ACTIONS = {
       const verdict = verdictOf(input.answer);
       const targets: Target[] = [];
       if ('id' in about) {
-        const record = await ledger.get(about.id);
-        if (!record) throw new RetrysafeError('NOT_FOUND', `Operation ${about.id} has no record.`);
-        targets.push({ ...targetOf(record, verdict), ...about });
+        targets.push({ ...targetOf(await recordOf(ledger, about.id), verdict), ...about });
       } else {
         for await (const record of findRecords(ledger, { ...about, state: 'unknown', archived: false })) {
           if (targets.push(targetOf(record, verdict)) === MAX_TARGETS) break;

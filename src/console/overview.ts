@@ -2,7 +2,7 @@ import { takeCensus } from '../ledger/census.js';
 import { HISTORY_KIND } from '../ledger/history.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { State, StoreSample } from '../ledger/store.js';
-import { type MessageStatus, type Messages } from '../messaging/held-messages.js';
+import type { MessageStatus, Messages } from '../messaging/held-messages.js';
 
 /** Done records are never counted, since that would take a scan or an index that every claim pays for. */
 const SAMPLE_SIZE = 5000;

@@ -1,18 +1,9 @@
-/** Finding records, and what people are shown of them. */
-import { RetrysafeError } from '../base/errors.js';
+/** What people are shown of a record. */
 import { isSavedRequest } from '../http/protect.js';
 import type { Resolution } from '../ledger/history.js';
-import type { OperationRecord, RecordFilter } from '../ledger/inspect.js';
+import type { OperationRecord } from '../ledger/inspect.js';
 import type { Ledger } from '../ledger/ledger.js';
-import { sampleOf } from './overview.js';
-
-/** The most kinds under which a key is looked up, before every record is read instead. */
-const MAX_KINDS = 50;
-
-export interface Filter extends RecordFilter {
-  /** First claimed at least this many milliseconds ago. */
-  olderThan?: number;
-}
+import { noRecord } from './find.js';
 
 /** A record without its saved data and its result, which may hold secrets. */
 export interface RecordView extends Omit<OperationRecord, 'saved' | 'result'> {
@@ -46,33 +37,6 @@ export function viewOf({ saved, result: _hidden, ...record }: OperationRecord): 
   };
 }
 
-export async function* findRecords(ledger: Ledger, filter: Filter): AsyncGenerator<OperationRecord> {
-  const { state, kind, scope, key, archived, olderThan } = filter;
-  const before = olderThan === undefined ? Number.POSITIVE_INFINITY : Date.now() - olderThan;
-  for await (const record of ledger.list({ state, kind, scope, key, archived })) {
-    if (record.createdAt.getTime() <= before) yield record;
-  }
-}
-
-/**
- * The records that a key names under the scope given, or none, and the kind given, or any common one. They are found by their
- * ids, where a search has no index to go by.
- */
-export async function lookUp(
-  ledger: Ledger,
-  { state, kind, scope, key, archived }: Filter,
-): Promise<OperationRecord[]> {
-  if (key === undefined) return [];
-  const kinds =
-    kind === undefined ? new Set((await sampleOf(ledger)).records.map((record) => record.kind)) : [kind];
-  const found = await Promise.all(
-    [...kinds].slice(0, MAX_KINDS).map((each) => ledger.get({ kind: each, scope, key }, { archived })),
-  );
-  return found.filter(
-    (record): record is OperationRecord => record !== undefined && (!state || record.state === state),
-  );
-}
-
 export async function showRecord(
   ledger: Ledger,
   id: string,
@@ -82,7 +46,7 @@ export async function showRecord(
   const last = history.at(-1);
   if (!record && last)
     return { id, kind: last.kind, scope: last.scope, key: last.key, state: 'removed', history };
-  if (!record) throw new RetrysafeError('NOT_FOUND', `Operation ${id} has no record.`);
+  if (!record) throw noRecord(id);
   const view = viewOf(record);
   const saved = view.request ? undefined : record.saved;
   return {

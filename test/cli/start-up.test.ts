@@ -1,5 +1,6 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { parseDestination } from '../../src/cli/relay-brokers.js';
 import { startApi } from '../support/api.js';
 import { cli, launchCli, routes, startGateway } from '../support/cli.js';
 import { send } from '../support/client.js';
@@ -90,4 +91,17 @@ test('a config file with a BOM, CRLF and comments reads like a clean one', async
   const { url } = await startGateway((await startApi()).url, ['--config', config]);
   await send(url);
   expect((await send(url)).replayed).toBe(true);
+});
+
+test.for([
+  [['--help'], /gateway +Give an HTTP API.*chaos +Put faults/s],
+  [['help', 'gateway'], /--upstream <url>/],
+  [['ops', '--help'], /list +List records.*replay +Have a parked/s],
+  [['ops', 'help', 'resolve'], /ops resolve \[options\] \[id\].*--not-applied/s],
+])('%j finds the commands, which are loaded on demand', async ([args, text]) => {
+  expect(await cli(...args)).toMatchObject({ code: 0, stdout: expect.stringMatching(text) });
+});
+
+test("a broker's password may hold a bare percent sign", () => {
+  expect(parseDestination('--to', 'nats://me:100%@127.0.0.1:1').name).toBe('nats://127.0.0.1:1');
 });

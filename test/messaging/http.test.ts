@@ -83,11 +83,14 @@ describeOn(['SQLite'], (kind) => {
       `${api.url}/secret`,
       '--header',
       'Authorization: Bearer secret',
+      '--header',
+      'X-Tenant: acme',
     ]);
     await add({ id: 'a1', topic: 'orders', key: 'secret', payload: 'secret' });
     await expect.poll(unsent).toBe(0);
     expect(api.effects[1].headers).toMatchObject({
       authorization: 'Bearer secret',
+      'x-tenant': 'acme',
       'idempotency-key': expect.stringContaining('a1'),
     });
     const { code, stdout, stderr } = await relay.kill('SIGTERM');
