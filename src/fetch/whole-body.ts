@@ -23,9 +23,14 @@ export interface Copy {
   stop: () => void;
 }
 
+/** Some releases of Node cancel a response's body when its clone is collected, so the clone lives as long. */
+const clones = new WeakMap<ReadableStream, Response>();
+
 /** Reads a copy of the body, and leaves the response unread. */
 export function copyBody(response: Response, maxBytes: number): Copy {
-  const reader = (response.clone().body as ReadableStream<Uint8Array> | null)?.getReader();
+  const clone = response.clone();
+  if (response.body) clones.set(response.body, clone);
+  const reader = (clone.body as ReadableStream<Uint8Array> | null)?.getReader();
   let isStopped = false;
   const stop = (): void => {
     isStopped = true;
