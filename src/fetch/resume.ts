@@ -10,7 +10,7 @@ import { conclude, outcomeOf } from './report.js';
 import { mapQuery, type SavedRequest } from './saved-request.js';
 
 /** What was withheld from a saved request. */
-export interface Credentials extends Pick<RequestInit, 'headers' | 'dispatcher'> {
+export interface Credentials extends Pick<RequestInit, Extract<keyof RequestInit, 'headers' | 'dispatcher'>> {
   query?: Record<string, string>;
 }
 
