@@ -24,6 +24,12 @@ const { value: anyValue } = fc.letrec((tie) => ({
   ),
 }));
 
+test.for([256, 257, 512, 513])('a list of %i items is written as JSON writes it', (length) => {
+  const items = Array.from({ length }, (_, id) => ({ id }));
+  expect(encodeValue(items).toString()).toBe(JSON.stringify(items));
+  expect(encodeValue(Array(length))).toEqual(encodeValue(Array.from({ length })));
+});
+
 test('a value reads back as it was', () => {
   const property = fc.property(anyValue, (value) =>
     isDeepStrictEqual(decodeValue(encodeValue(value)), value),

@@ -12,6 +12,8 @@ const NEEDS_ESCAPE = /["\\\0-\x1f\ud800-\udfff]/;
 const [MAX_LABELS, MAX_LABEL_LENGTH] = [2000, 64];
 /** An object with more members is a dictionary, whose names will not come again. */
 const MAX_FIELDS = 100;
+/** Text built with `+` keeps every piece, at many times its size. `join` makes it flat. */
+const MAX_CONCATENATED = 256;
 
 /** An app's objects have the same few names again and again. */
 const labels = new Map<string, string>();
@@ -92,6 +94,14 @@ function objectToJson(value: object, encoding: Encoding, depth: number): string 
 }
 
 function itemsToJson(items: unknown[], encoding: Encoding, depth: number): string {
+  if (items.length > MAX_CONCATENATED) {
+    const parts: string[] = [];
+    for (let at = 0; at < items.length; at += MAX_CONCATENATED) {
+      const part = items.slice(at, at + MAX_CONCATENATED);
+      parts.push(Array.from(part, (item) => toJson(item, encoding, depth)).join());
+    }
+    return `[${parts.join()}]`;
+  }
   let json = '[';
   for (let at = 0; at < items.length; at++) json += (at > 0 ? ',' : '') + toJson(items[at], encoding, depth);
   return `${json}]`;
