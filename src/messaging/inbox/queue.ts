@@ -2,6 +2,9 @@ import { Activity } from '../../base/activity.js';
 import { type Delivery, keyOf } from './message.js';
 import type { InboxOutcome } from './options.js';
 
+/** A batch is decoded all at once, so it closes when its bodies reach this size. */
+const BATCH_BYTES = 4_000_000;
+
 interface Waiting {
   delivery: Delivery;
   key: string | undefined;
@@ -87,13 +90,17 @@ export class Queue {
     const batch: Waiting[] = [];
     const blocked = new Set<string | undefined>();
     let wakeAt = Number.POSITIVE_INFINITY;
+    let bytes = 0;
     for (const waiting of this.#waiting) {
-      if (batch.length === this.#settings.batch) break;
+      if (batch.length === this.#settings.batch || bytes >= BATCH_BYTES) break;
       if (!waiting.isRunning && waiting.signal?.aborted) this.#answer(waiting, false);
       else if (waiting.isRunning || waiting.notBefore > now) {
         if (waiting.key !== undefined) blocked.add(waiting.key);
         if (!waiting.isRunning) wakeAt = Math.min(wakeAt, waiting.notBefore);
-      } else if (!blocked.has(waiting.key)) batch.push(waiting);
+      } else if (!blocked.has(waiting.key)) {
+        batch.push(waiting);
+        bytes += waiting.delivery?.body?.length ?? 0;
+      }
     }
     clearTimeout(this.#timer);
     if (wakeAt < Number.POSITIVE_INFINITY) this.#timer = setTimeout(() => this.#start(), wakeAt - now);
