@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DatabaseSync } from '@photostructure/sqlite';
@@ -24,6 +24,15 @@ describe.for([
     const path = scratch('ops.db');
     return contract.run(() => sqliteStore(source(path)));
   });
+});
+
+test('once the ledger is closed, the file alone holds its records', async () => {
+  const [path, copy] = [scratch('ops.db'), scratch('copy.db')];
+  const ledger = await open(path);
+  await ledger.run(charge, () => 1);
+  await ledger.close();
+  copyFileSync(path, copy);
+  expect(await (await open(copy)).run(charge, () => 2)).toEqual({ value: 1, replayed: true });
 });
 
 test('the file and its journal are for their owner only', async () => {

@@ -40,6 +40,16 @@ export function openDatabase(path: string): SqliteDatabase {
   return new (loadDriver().DatabaseSync)(path);
 }
 
+/** The port closes a file only once its statements are collected. An exit before that would leave the records in the log. */
+export function closeDatabase(database: SqliteDatabase): void {
+  try {
+    database.exec('PRAGMA wal_checkpoint(TRUNCATE)');
+  } catch {
+    // As on a full disk. The log is durable, and the next process reads it.
+  }
+  database.close();
+}
+
 function loadDriver(): Driver {
   const require = createRequire(import.meta.url);
   const builtIn = process.versions.sqlite ?? '0';

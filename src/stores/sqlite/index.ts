@@ -11,7 +11,7 @@ import { type PackedPage, pageOf } from '../relational/pages.js';
 import { readingFirst } from '../relational/reading-first.js';
 import { joinTransaction } from '../relational/savepoint.js';
 import { Connection, isLocked } from './connection.js';
-import { configure, openDatabase } from './database.js';
+import { closeDatabase, configure, openDatabase } from './database.js';
 import { sqliteMigrations } from './migrations.js';
 import { type Statement, Statements } from './statements.js';
 import { applyWrites, beginTransaction, recordsWithin } from './transaction.js';
@@ -98,7 +98,7 @@ export function sqliteStore<Database extends SqliteDatabase = SqliteDatabase>(
     async close() {
       if (users === 0 || --users > 0) return;
       connected = undefined;
-      if (own) connection.database.close();
+      if (own) closeDatabase(connection.database);
     },
     archives: true,
     transactions: transactions as Transactions<Database>,
