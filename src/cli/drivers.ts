@@ -1,7 +1,6 @@
 /** The command's own connections. The drivers are optional, and are loaded only for their URLs. */
 import { invalid, messageOf, RetrysafeError } from '../base/errors.js';
 import type { Store } from '../ledger/store.js';
-import type { RedisStoreOptions } from '../stores/redis/index.js';
 import type { SqlStoreOptions } from '../stores/relational/options.js';
 import type { StoreLocation } from './store-location.js';
 
@@ -12,7 +11,7 @@ export interface Connected {
   disconnect(): Promise<unknown> | void;
 }
 
-type Connect = (address: string, options: SqlStoreOptions & RedisStoreOptions) => Promise<Connected>;
+type Connect = (address: string, options: SqlStoreOptions, allowDataLoss?: boolean) => Promise<Connected>;
 
 export const DRIVERS: Record<StoreLocation['type'], Connect> = {
   async sqlite(path, options) {
@@ -38,7 +37,7 @@ export const DRIVERS: Record<StoreLocation['type'], Connect> = {
     return { store: mysqlStore(pool, options), disconnect: () => pool.end().catch(ignore) };
   },
 
-  async redis(url, options) {
+  async redis(url, { table: prefix }, allowDataLoss) {
     const { redisStore } = await import('../stores/redis/index.js');
     const client = await connectRedis(url, await optional('redis', import('redis'))).catch(
       (cause: unknown) => {
@@ -47,7 +46,7 @@ export const DRIVERS: Record<StoreLocation['type'], Connect> = {
         });
       },
     );
-    return { store: redisStore(client, options), disconnect: () => client.destroy() };
+    return { store: redisStore(client, { prefix, allowDataLoss }), disconnect: () => client.destroy() };
   },
 };
 

@@ -49,7 +49,7 @@ export async function withLedger<T>(
   if (type === 'sqlite' && !create && !existsSync(address)) {
     throw invalid(`There is no store at ${address}. Name it with --store.`);
   }
-  const connected = await DRIVERS[type](address, { table, prefix: table, allowDataLoss, migrate: create });
+  const connected = await DRIVERS[type](address, { table, migrate: create }, allowDataLoss);
   try {
     const ledger = await openLedger({ store: connected.store, sweepEvery: 'never', ...options });
     return await work(ledger).finally(() => ledger.close());

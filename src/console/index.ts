@@ -2,6 +2,7 @@ import { hash, randomBytes, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { json } from '../base/display-json.js';
 import { hasCode, invalid, messageOf, RetrysafeError } from '../base/errors.js';
+import { assertMembers } from '../base/members.js';
 import type { HttpResponse } from '../http/messages.js';
 import { readBody, send } from '../http/node-io.js';
 import type { Ledger } from '../ledger/ledger.js';
@@ -41,6 +42,14 @@ export function createConsole<Request extends IncomingMessage>(
 ): Console<Request> {
   const { ledger, token = randomBytes(24).toString('base64url') } = options;
   if (typeof ledger?.use !== 'function') throw invalid('createConsole needs a ledger.');
+  assertMembers('createConsole', options, [
+    'ledger',
+    'token',
+    'operator',
+    'live',
+    'inboxTable',
+    'outboxTable',
+  ]);
   if (typeof token !== 'string' || token.length < MIN_TOKEN_LENGTH || !/^[!-~]+$/.test(token)) {
     throw invalid(
       `The console's token must be at least ${MIN_TOKEN_LENGTH} printable ASCII characters, with no spaces.`,

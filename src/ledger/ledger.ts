@@ -1,6 +1,7 @@
 import { type Timer, within } from '../base/clock.js';
 import { type Duration, parseDelay } from '../base/duration.js';
 import { invalid, RetrysafeError } from '../base/errors.js';
+import { assertMembers } from '../base/members.js';
 import { isUuid } from '../base/uuid.js';
 import { StoreUnavailableError } from './batcher.js';
 import { repeat } from './chores.js';
@@ -98,7 +99,9 @@ export class Ledger<Client = unknown> {
   }
 
   /** The matching records, in no set order and without their results. */
-  async *list({ state, kind, scope, key, archived }: RecordFilter = {}): AsyncGenerator<OperationRecord> {
+  async *list(filter: RecordFilter = {}): AsyncGenerator<OperationRecord> {
+    assertMembers('list', filter, ['state', 'kind', 'scope', 'key', 'archived']);
+    const { state, kind, scope, key, archived } = filter;
     this.#assertOpen();
     if (archived && !this.#store.archives) return;
     const query = { kind, scope, key, archived, done: state && state === 'done' };

@@ -1,6 +1,7 @@
 import type { Clock } from '../base/clock.js';
 import { type Duration, parseDelay, parseDuration } from '../base/duration.js';
 import { invalid } from '../base/errors.js';
+import { assertMembers } from '../base/members.js';
 import type { AlarmListener } from './alarms.js';
 import type { Store } from './store.js';
 
@@ -54,14 +55,21 @@ export interface Settings {
 
 const DEFAULT_POLICY: Policy = { windowMs: parseDuration('window', '30d'), repeatable: false, waitMs: 0 };
 
+const MEMBERS =
+  'store window wait lease kinds storeTimeout checkTimeout sweepEvery archive reconcileEvery onAlarm clock'.split(
+    ' ',
+  );
+
 export function readOptions(options: LedgerOptions): Settings {
   if (typeof options?.store?.write !== 'function') {
     throw invalid("openLedger needs a store, such as sqliteStore('ledger.db') from retrysafe/sqlite.");
   }
+  assertMembers('openLedger', options, MEMBERS);
   if (options.archive && !options.store.archives)
     throw invalid('This store has no archive. The SQL stores do.');
   const policy = refinePolicy(DEFAULT_POLICY, { window: options.window, wait: options.wait });
   const kinds = Object.entries(options.kinds ?? {});
+  for (const [kind, own] of kinds) assertMembers(`The kind ${kind}`, own, ['window', 'wait', 'repeatable']);
   return {
     policy,
     policies: new Map(kinds.map(([kind, own]) => [kind, refinePolicy(policy, own)])),

@@ -1,4 +1,5 @@
 import { invalid, type RetrysafeError } from '../base/errors.js';
+import { assertMembers } from '../base/members.js';
 import type { SqlSession } from '../ledger/store-transactions.js';
 import { assertSession, type Columns, columnsOf, inspectRow, keyOf } from './columns.js';
 import { published } from './events.js';
@@ -35,6 +36,7 @@ export async function insertOnce<Row = Columns>(
   insert: InsertOnce,
 ): Promise<Inserted<Row>> {
   assertSession('insertOnce', session);
+  assertMembers('insertOnce', insert, ['table', 'key', 'values', 'ignore']);
   return published('insert-once', insert.table, () => insertOrFind<Row>(session, insert));
 }
 

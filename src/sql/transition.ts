@@ -1,4 +1,5 @@
 import { invalid, RetrysafeError } from '../base/errors.js';
+import { assertMembers } from '../base/members.js';
 import type { SqlSession } from '../ledger/store-transactions.js';
 import { assertSession, type Columns, columnsOf, equalities, inspectRow, keyOf } from './columns.js';
 import { published } from './events.js';
@@ -32,6 +33,7 @@ export async function transition<Row = Columns>(
   move: Transition,
 ): Promise<Transitioned<Row>> {
   assertSession('transition', session);
+  assertMembers('transition', move, ['table', 'key', 'column', 'from', 'to', 'set', 'version']);
   return published('transition', move.table, () => advance<Row>(session, move));
 }
 

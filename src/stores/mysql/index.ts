@@ -4,8 +4,7 @@ import type { Store } from '../../ledger/store.js';
 import type { SqlSession } from '../../ledger/store-transactions.js';
 import { expectClient } from '../../sql/drivers.js';
 import { migrate } from '../../sql/migrate.js';
-import { tablesOf } from '../../sql/tables.js';
-import { DEFAULT_TABLE, type SqlStoreOptions } from '../relational/options.js';
+import { type SqlStoreOptions, tablesFor } from '../relational/options.js';
 import { pooledStore } from '../relational/pooled-store.js';
 import { type MysqlConnection, type MysqlPool, mysqlDriver } from './driver.js';
 import { mysqlMigrations } from './migrations.js';
@@ -27,7 +26,7 @@ export function mysqlStore<Connection extends MysqlConnection>(
     pool?.pool && pool,
     'getConnection',
   );
-  const tables = tablesOf('mysql', options.table ?? DEFAULT_TABLE);
+  const tables = tablesFor('mysql', options);
   const statements = new Statements(tables, 'ours');
   const theirs = new Statements(tables, 'any');
   /** Named locks are shared by all of a server's databases. */

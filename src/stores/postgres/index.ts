@@ -4,8 +4,7 @@ import type { SqlSession } from '../../ledger/store-transactions.js';
 import { expectClient } from '../../sql/drivers.js';
 import { migrate } from '../../sql/migrate.js';
 import { hasSqlCode } from '../../sql/sql-errors.js';
-import { tablesOf } from '../../sql/tables.js';
-import { DEFAULT_TABLE, type SqlStoreOptions } from '../relational/options.js';
+import { type SqlStoreOptions, tablesFor } from '../relational/options.js';
 import { pooledStore } from '../relational/pooled-store.js';
 import { type PgClient, type PgPool, pgDriver } from './driver.js';
 import { postgresMigrations } from './migrations.js';
@@ -26,7 +25,7 @@ export function postgresStore<Client extends PgClient>(
     'totalCount' in Object(pool) && pool,
     'connect',
   );
-  const tables = tablesOf('postgres', options.table ?? DEFAULT_TABLE);
+  const tables = tablesFor('postgres', options);
   const statements = new Statements(tables);
   /** With no listener, an idle client whose server restarts ends the process. The pool replaces it by itself. */
   const ignore = (): void => {};

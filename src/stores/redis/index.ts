@@ -1,4 +1,5 @@
 import { invalid } from '../../base/errors.js';
+import { assertMembers } from '../../base/members.js';
 import { matchesQuery } from '../../ledger/query.js';
 import type { Store, StoredRecord, StoreSample } from '../../ledger/store.js';
 import { type RedisClient, type Script, Scripts } from './client.js';
@@ -17,6 +18,7 @@ export interface RedisStoreOptions {
 
 /** Records in Redis 6.2 or later, single or Cluster, through your connected client, which stays open after `close`. */
 export function redisStore(client: RedisClient, options: RedisStoreOptions = {}): Store<never> {
+  assertMembers('redisStore', options, ['prefix', 'allowDataLoss']);
   const { prefix = 'retrysafe' } = options;
   if (typeof prefix !== 'string' || !/^[^{}]+$/.test(prefix))
     throw invalid('The prefix must be text with no braces.');

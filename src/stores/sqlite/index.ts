@@ -4,8 +4,7 @@ import type { Store, Write } from '../../ledger/store.js';
 import type { Transactions } from '../../ledger/store-transactions.js';
 import { isInTransaction, type SqliteDatabase } from '../../sql/drivers.js';
 import { migrate } from '../../sql/migrate.js';
-import { tablesOf } from '../../sql/tables.js';
-import { DEFAULT_TABLE, type SqlStoreOptions } from '../relational/options.js';
+import { type SqlStoreOptions, tablesFor } from '../relational/options.js';
 import { type PackedRecords, unpack } from '../relational/packed-records.js';
 import { type PackedPage, pageOf } from '../relational/pages.js';
 import { readingFirst } from '../relational/reading-first.js';
@@ -33,7 +32,7 @@ export function sqliteStore<Database extends SqliteDatabase = SqliteDatabase>(
       'sqliteStore needs a path or an open database of better-sqlite3 or node:sqlite (Node 22.16 or later).',
     );
   }
-  const tables = tablesOf('sqlite', options.table ?? DEFAULT_TABLE);
+  const tables = tablesFor('sqlite', options);
   const statements = new Statements(tables);
   let connection: Connection;
   let connected: Promise<void> | undefined;
