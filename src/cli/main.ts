@@ -33,6 +33,13 @@ function complain(message: string): void {
   );
 }
 
+function explain(error: unknown): string {
+  const { code, port } = Object(error) as { code?: unknown; port?: number };
+  return code === 'EADDRINUSE'
+    ? `Port ${port} is already in use. Stop what listens there, or choose another; 0 picks a free one.`
+    : messageOf(error);
+}
+
 async function main(): Promise<void> {
   const program = new Command('retrysafe')
     .description('Makes writes safe to retry.')
@@ -48,8 +55,11 @@ async function main(): Promise<void> {
 // A reader such as `head` may leave early, and a lost log is no reason to drop requests.
 for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
 
-main().catch((error: unknown) => {
+main().catch(async (error: unknown) => {
   if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : USAGE_ERROR);
-  complain(messageOf(error));
-  process.exitCode = hasCode(error, 'INVALID_ARGUMENT') ? USAGE_ERROR : 1;
+  complain(explain(error));
+  // A driver may leave its socket open, as pg does when it has no password to send.
+  for (const stream of [process.stdout, process.stderr])
+    await new Promise((flushed) => stream.write('', flushed));
+  process.exit(hasCode(error, 'INVALID_ARGUMENT') ? USAGE_ERROR : 1);
 });

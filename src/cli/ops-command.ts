@@ -33,7 +33,10 @@ export async function define(ops: Command): Promise<void> {
     .option('--json', 'print a JSON array')
     .action(listRecords);
 
-  const show = ops.command('show').description('Show one record.').argument('<id>');
+  const show = ops
+    .command('show')
+    .description('Show one record.')
+    .argument('<id>', 'as "ops list --key KEY" gives it');
   addStoreFlags(show);
   show
     .option('--archived', 'look in the archive instead')

@@ -56,7 +56,7 @@ test.for(
 test('a port that is taken is named', async () => {
   const { port } = new URL((await startApi()).url);
   const { stderr } = await cli('gateway', ...UPSTREAM, '--port', port, '--store', scratch('ops.db'));
-  expect(stderr).toMatch(new RegExp(`^retrysafe: .*address already in use.*${port}\n$`));
+  expect(stderr).toMatch(new RegExp(`^retrysafe: Port ${port} is already in use.*\n$`));
 });
 
 test('ops does not mistake a mistyped path for an empty store', async () => {

@@ -1,7 +1,8 @@
+import { createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { startRedis, startRedisCluster } from '../servers/redis.js';
-import { startApi } from '../support/api.js';
+import { listen, startApi } from '../support/api.js';
 import { cli, listOps, startGateway } from '../support/cli.js';
 import { send } from '../support/client.js';
 import { connectForTest, describeOn } from '../support/databases.js';
@@ -106,4 +107,23 @@ test.for([
   expect([code > 0, stderr]).toEqual([true, expect.stringMatching(/^retrysafe: [^\n]+\n$/)]);
   expect(stderr).toContain(cause);
   expect(stderr).not.toContain('hunter2');
+});
+
+test('the command ends although a server that wants a password keeps the connection open', async () => {
+  // A stand-in for Postgres, which would hang up after a minute: it offers SCRAM, and then says nothing more.
+  const authentication = (code, text) => {
+    const message = Buffer.from(`R${'\0'.repeat(8)}${text}`);
+    message.writeInt32BE(message.length - 1, 1);
+    message.writeInt32BE(code, 5);
+    return message;
+  };
+  const server = createServer((socket) => {
+    const replies = [authentication(10, 'SCRAM-SHA-256\0\0'), authentication(11, 'r=a,s=YQ==,i=1')];
+    socket.on('data', () => socket.write(replies.shift() ?? '')).on('error', () => {});
+  });
+  const store = (await listen(server)).replace('http://', 'postgres://me@');
+  expect(await cli('migrate', '--store', store)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('password'),
+  });
 });
