@@ -1,3 +1,4 @@
+import { invalid } from '../base/errors.js';
 import { idempotenceOf, type RequestFacts } from '../retry/idempotence.js';
 import { ATTEMPT_HEADER, attemptNumberOf } from './attempt-header.js';
 import { type FixedBody, fixBody, redirectable, STREAM } from './body.js';
@@ -100,10 +101,17 @@ export class Call {
   }
 }
 
+const KEY_LIKE = /^idempot\w*[-_]?key/i;
+
 /** `fetch` also reads inherited members, as when a `Request` is given as the init. */
 function copyInit<Init extends RequestInit>(given: Init): Init {
   const init = {} as Init;
-  for (const name in given) init[name] = given[name];
+  for (const name in given) {
+    // An init may carry any library's members, but with this one misspelt each call would get a new key.
+    if (name !== 'idempotencyKey' && KEY_LIKE.test(name))
+      throw invalid(`A call has no option "${name}". Its key goes in "idempotencyKey".`);
+    init[name] = given[name];
+  }
   // A class's getters are not listed, and without these a write would go out as something else.
   if (given.method) init.method = given.method;
   if (given.body) init.body = given.body;

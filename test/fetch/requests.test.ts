@@ -147,6 +147,8 @@ describe('keys', () => {
 test.each([
   [{ idempotencyKey: '' }, 'is empty'],
   [{ idempotencyKey: 42 }, 'must be a string'],
+  [{ idempotency_key: 'a' }, 'goes in "idempotencyKey"'],
+  [{ idempotencykey: 'a' }, 'goes in "idempotencyKey"'],
   [{ idempotencyKey: 'a ' }, 'space'],
   [{ idempotencyKey: 'a\r\nX: y' }, 'printable ASCII'],
   [{ headers: { 'Idempotency-Key': undefined } }, 'unset variable'],

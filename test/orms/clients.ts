@@ -18,6 +18,7 @@ import {
 } from 'kysely';
 import { DataSource, EntitySchema } from 'typeorm';
 import { fromDrizzle, fromKnex, fromKysely, fromPrisma, fromTypeorm } from '../../src/sql/index.js';
+import { isMariaDb } from '../servers/mysql.js';
 import { generatePrismaClient } from './prisma-client.js';
 
 const prismaClients = {};
@@ -87,10 +88,10 @@ export const CLIENTS = {
     };
   },
 
-  async Prisma(dialect, { url }) {
+  async Prisma(dialect, { url }, useTextProtocol = !isMariaDb()) {
     const adapters = {
       postgres: () => new PrismaPg(url),
-      mysql: () => new PrismaMariaDb(url),
+      mysql: () => new PrismaMariaDb(url, { useTextProtocol }),
       sqlite: () => new PrismaBetterSqlite3({ url }),
     };
     prismaClients[dialect] ??= await generatePrismaClient(dialect === 'postgres' ? 'postgresql' : dialect);

@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { insertOnce, transition } from '../../src/sql/index.js';
+import { isMariaDb } from '../servers/mysql.js';
 import { describeOn } from '../support/databases.js';
 import { all, timeOut } from '../support/ledger.js';
 import { describeUnless } from '../support/programs.js';
@@ -98,4 +99,22 @@ describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
       });
     });
   }
+});
+
+describeOn(['MySQL'], (kind) => {
+  test('Prisma with its own defaults writes once on MariaDB, and on MySQL is told what to set', async () => {
+    const shop = await openShop(await kind.fresh());
+    const orm = await CLIENTS.Prisma('mysql', shop, false);
+    onTestFinished(() => orm.end());
+    const placed = await orm
+      .transaction((tx) =>
+        shop.ledger.transaction({ ...order(), within: orm.adapt(tx) }, () => orm.insert(tx, 'a')),
+      )
+      .catch((error) => error.message);
+    expect([placed, await shop.orders()]).toEqual(
+      isMariaDb()
+        ? [{ value: { count: 1 }, replayed: false }, 1]
+        : [expect.stringContaining('useTextProtocol'), 0],
+    );
+  });
 });

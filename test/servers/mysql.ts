@@ -1,14 +1,21 @@
-import { join } from 'node:path';
+import { realpathSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import mysql from 'mysql2/promise';
 import { findProgram } from './find-program.js';
 import type { DatabaseServer } from './postgres.js';
 import { runTool, serverFolder, serverPort, startServer } from './server.js';
 
-/** MariaDB, or else MySQL. `settings` are `name=value`. */
+/** MySQL is used if its `mysqld` comes first on the PATH. MariaDB may go by that name too. */
+export function isMariaDb(): boolean {
+  const mysqld = findProgram('mysqld');
+  return !mysqld || basename(realpathSync(mysqld)) === 'mariadbd';
+}
+
+/** `settings` are `name=value`. */
 export async function startMysql(...settings: string[]): Promise<DatabaseServer> {
   const [folder, port] = [serverFolder(), await serverPort()];
   const common = ['--no-defaults', `--datadir=${join(folder, 'data')}`];
-  const program = findProgram('mariadbd') ? 'mariadbd' : 'mysqld';
+  const program = isMariaDb() ? 'mariadbd' : 'mysqld';
   if (program === 'mysqld') await runTool(program, [...common, '--initialize-insecure'], folder);
   else
     await runTool(
@@ -27,6 +34,7 @@ export async function startMysql(...settings: string[]): Promise<DatabaseServer>
     'bind-address=127.0.0.1',
     `socket=${join(folder, 'socket')}`,
     'loose-mysqlx=0',
+    `secure-file-priv=${folder}`,
     'character-set-server=utf8mb4',
     ...settings,
   ];

@@ -135,3 +135,7 @@ test('a file that is no database is refused and left as it was', async () => {
   await expect(open(path)).rejects.toThrow(/notes\.txt: file is not a database/);
   expect(readFileSync(path, 'utf8')).toMatch(/^These are my notes/);
 });
+
+test("a server's URL is refused, and not repeated", () => {
+  expect(() => sqliteStore('postgres://shop:secret@127.0.0.1/shop')).toThrow(/^(?!.*secret).*not a URL/);
+});

@@ -7,6 +7,9 @@ import { hasSqlCode, hasSqlMessage } from '../../sql/sql-errors.js';
 export type TransactionRecords = Pick<Store, 'read' | 'write'>;
 
 const RELEASE = 'RELEASE SAVEPOINT retrysafe';
+const CANNOT_PREPARE = '1295';
+const NEEDS_TEXT_PROTOCOL =
+  'This client prepares every statement, and MySQL cannot prepare a SAVEPOINT. With Prisma, use new PrismaMariaDb(url, { useTextProtocol: true }).';
 
 /** Savepoints nest like brackets, so two calls that overlapped could undo each other's writes. */
 const busy = new WeakSet<object>();
@@ -35,6 +38,7 @@ export async function joinTransaction<Client>(
     if (dialect === 'mysql') for (const sql of [RELEASE, 'SAVEPOINT retrysafe']) await session.run(sql);
   } catch (error) {
     busy.delete(client as object);
+    if (hasSqlCode(error, CANNOT_PREPARE)) throw invalid(NEEDS_TEXT_PROTOCOL, { cause: error });
     throw isSavepointGone(error) ? noTransaction() : error;
   }
 

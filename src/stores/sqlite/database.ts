@@ -52,12 +52,17 @@ export function closeDatabase(database: SqliteDatabase): void {
 
 function loadDriver(): Driver {
   const require = createRequire(import.meta.url);
-  const builtIn = process.versions.sqlite ?? '0';
-  if (builtIn.localeCompare(OLDEST_SAFE_SQLITE, 'en', { numeric: true }) >= 0) return require('node:sqlite');
+  if (ordinalOf(process.versions.sqlite ?? '0') >= ordinalOf(OLDEST_SAFE_SQLITE))
+    return require('node:sqlite');
   try {
     return require(PORT);
   } catch (cause) {
     const message = `This Node has no SQLite ${OLDEST_SAFE_SQLITE} or later. Upgrade it, or run: npm install ${PORT}`;
     throw new RetrysafeError('STORE_INCOMPATIBLE', message, { cause });
   }
+}
+
+/** As SQLite's own `sqlite3_libversion_number`. */
+function ordinalOf(version: string): number {
+  return version.split('.').reduce((sum, part) => 1000 * sum + Number(part), 0);
 }

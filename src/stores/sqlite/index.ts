@@ -32,6 +32,9 @@ export function sqliteStore<Database extends SqliteDatabase = SqliteDatabase>(
       'sqliteStore needs a path or an open database of better-sqlite3 or node:sqlite (Node 22.16 or later).',
     );
   }
+  // The error of a failed open names the path, which here could hold a password.
+  if (own && /^[a-z]{2,}:\/\//.test(source))
+    throw invalid('sqliteStore needs a path, not a URL. Postgres, MySQL and Redis have stores of their own.');
   const tables = tablesFor('sqlite', options);
   const statements = new Statements(tables);
   let connection: Connection;
