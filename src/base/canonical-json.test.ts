@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { canonicalJson, MAX_JSON_DEPTH } from './canonical-json.js';
-
 import { spanAt } from './json-spans.js';
 
 const SEEDED = { seed: 1, numRuns: 500 };
@@ -94,4 +93,25 @@ test('a repeated name, or nesting past the limit, has no canonical form', () => 
   expect(canonical(nested(MAX_JSON_DEPTH))).toBe(nested(MAX_JSON_DEPTH));
   for (const text of ['{"a":1,"\\u0061":2}', nested(MAX_JSON_DEPTH + 1)])
     expect(canonical(text)).toBeUndefined();
+});
+
+test('a text is read to its own end, whatever was read before it', () => {
+  const whole = '{"b":[true,12.5,"long enough\\n"],"a":"text"}';
+  const first = canonicalJson(Buffer.from(whole));
+  for (let end = whole.length - 1; end >= 0; end--) expect(canonical(whole.slice(0, end))).toBeUndefined();
+  expect(String(first)).toBe('{"a":"text","b":[true,12.5,"long enough\\n"]}');
+});
+
+test('a string may hold any byte but a control character, at any offset', () => {
+  for (let code = 0; code < 0x100; code++) {
+    for (const before of ['', 'a', 'é', 'abc', 'abcd']) {
+      const text = `"${before}${String.fromCharCode(code)}!#"`;
+      expect(canonical(text)).toBe(code < 0x20 || code === 0x22 || code === 0x5c ? undefined : text);
+    }
+  }
+});
+
+test.for([20_000, 30_000, 100_000])('%i numbers may grow to several times their length', (count) => {
+  const list = (number) => Array(count).fill(number).join();
+  expect(canonical(`{"b":[${list('1e20')}],"a":1}`) === `{"a":1,"b":[${list(10n ** 20n)}]}`).toBe(true);
 });

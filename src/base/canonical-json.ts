@@ -6,6 +6,7 @@
  */
 import { isUtf8 } from 'node:buffer';
 import { canonicalNumber } from './canonical-number.js';
+import { workArea } from './work-area.js';
 
 export const MAX_JSON_DEPTH = 64;
 
@@ -20,9 +21,10 @@ const CLOSE_ARRAY = 0x5d;
 const OPEN_OBJECT = 0x7b;
 const CLOSE_OBJECT = 0x7d;
 const MINUS = 0x2d;
-const WORDS = new Map(['true', 'false', 'null'].map((word) => [word.charCodeAt(0), Buffer.from(word)]));
+const LITERALS = ['true', 'false', 'null'];
+const WORD_BYTES = 4;
 /** Below these sizes a loop beats a call into the runtime. */
-const SHORT_COPY_BYTES = 24;
+const SHORT_COPY_BYTES = 160;
 const FEW_MEMBERS = 12;
 
 /** Members sorted, no white space. Undefined if `bytes` are not JSON in UTF-8, repeat a name or nest too deep. */
@@ -35,144 +37,188 @@ export function canonicalJson(bytes: Buffer): Buffer | undefined {
   }
 }
 
+/**
+ * Works in one area: the input and a zero, which ends every loop; the output; and as much again to reorder in. A word
+ * of slack follows each, since copies overshoot. Methods take where a value starts, and return where it ends.
+ */
 class Rewriter {
-  readonly #input: Buffer;
-  #output: Buffer;
-  #read: number;
-  #written = 0;
+  #bytes: Buffer;
+  #words: DataView;
+  readonly #inputEnd: number;
+  #written: number;
 
   constructor(input: Buffer) {
-    this.#input = input;
-    this.#read = input[0] === 0xef && input[1] === 0xbb && input[2] === 0xbf ? 3 : 0;
-    // The second half is room to reorder in.
-    this.#output = Buffer.allocUnsafe(2 * input.length);
+    const { bytes, words } = workArea(3 * (input.length + 2 * WORD_BYTES));
+    bytes.set(input);
+    bytes[input.length] = 0;
+    this.#bytes = bytes;
+    this.#words = words;
+    this.#inputEnd = input.length;
+    this.#written = input.length + WORD_BYTES;
   }
 
   document(): Buffer {
-    this.#value(0);
-    if (this.#peek() !== -1) throw new SyntaxError();
-    return this.#output.subarray(0, this.#written);
+    const start = this.#written;
+    const hasMark = this.#bytes[0] === 0xef && this.#bytes[1] === 0xbb && this.#bytes[2] === 0xbf;
+    if (this.#value(hasMark ? 3 : 0, 0) !== this.#inputEnd) throw new SyntaxError();
+    const output = Buffer.allocUnsafe(this.#written - start);
+    this.#bytes.copy(output, 0, start, this.#written);
+    return output;
   }
 
-  #value(depth: number): void {
-    const next = this.#peek();
-    if (next === QUOTE) return this.#string();
-    if (next === MINUS || isDigit(next)) return this.#number();
-    if (depth < MAX_JSON_DEPTH && this.#pass(OPEN_OBJECT)) return this.#object(depth + 1);
-    if (depth < MAX_JSON_DEPTH && this.#pass(OPEN_ARRAY)) return this.#array(depth + 1);
-    const word = WORDS.get(next);
-    if (!word) throw new SyntaxError();
-    for (const letter of word) {
-      if (this.#input[this.#read++] !== letter) throw new SyntaxError();
-      this.#output[this.#written++] = letter;
+  /** With the white space around it. */
+  #value(from: number, depth: number): number {
+    const start = pastSpace(this.#bytes, from);
+    const first = this.#bytes[start] as number;
+    let end: number;
+    if (first === QUOTE) end = this.#string(start);
+    else if (first === MINUS || isDigit(first)) end = this.#number(start);
+    else if (first === OPEN_OBJECT && depth < MAX_JSON_DEPTH) end = this.#object(start, depth + 1);
+    else if (first === OPEN_ARRAY && depth < MAX_JSON_DEPTH) end = this.#array(start, depth + 1);
+    else end = this.#literal(start);
+    return pastSpace(this.#bytes, end);
+  }
+
+  #array(start: number, depth: number): number {
+    let at = pastSpace(this.#bytes, this.#pass(start, OPEN_ARRAY));
+    if (this.#bytes[at] !== CLOSE_ARRAY) {
+      at = this.#value(at, depth);
+      while (this.#bytes[at] === COMMA) at = this.#value(this.#pass(at, COMMA), depth);
     }
+    return this.#pass(at, CLOSE_ARRAY);
   }
 
-  #array(depth: number): void {
-    if (this.#pass(CLOSE_ARRAY)) return;
-    do this.#value(depth);
-    while (this.#pass(COMMA));
-    if (!this.#pass(CLOSE_ARRAY)) throw new SyntaxError();
-  }
-
-  #object(depth: number): void {
-    if (this.#pass(CLOSE_OBJECT)) return;
+  #object(start: number, depth: number): number {
+    let at = pastSpace(this.#bytes, this.#pass(start, OPEN_OBJECT));
+    if (this.#bytes[at] === CLOSE_OBJECT) return this.#pass(at, CLOSE_OBJECT);
     const members: Member[] = [];
-    do {
-      if (this.#peek() !== QUOTE) throw new SyntaxError();
-      const start = this.#written;
-      this.#string();
+    for (;;) {
+      const memberStart = this.#written;
+      at = pastSpace(this.#bytes, this.#string(at));
       const nameEnd = this.#written;
-      if (!this.#pass(COLON)) throw new SyntaxError();
-      this.#value(depth);
-      members.push({ start, nameEnd, end: this.#written });
-    } while (this.#pass(COMMA));
+      at = this.#value(this.#pass(at, COLON), depth);
+      members.push({ start: memberStart, nameEnd, end: this.#written });
+      if (this.#bytes[at] !== COMMA) break;
+      at = pastSpace(this.#bytes, this.#pass(at, COMMA));
+    }
     this.#reorder(members);
-    if (!this.#pass(CLOSE_OBJECT)) throw new SyntaxError();
+    return this.#pass(at, CLOSE_OBJECT);
   }
 
   #reorder(members: Member[]): void {
-    const output = this.#output;
     const { start } = members[0] as Member;
-    if (!sortByName(output, members)) return;
-    let end = this.#written;
+    if (!sortByName(this.#bytes, members)) return;
+    const shift = this.#written + WORD_BYTES - start;
+    this.#copy(start + shift, start, this.#written);
+    let to = start;
     for (const member of members) {
-      end = copyWithin(output, end, member.start, member.end);
-      output[end++] = COMMA;
+      to = this.#copy(to, member.start + shift, member.end + shift);
+      this.#bytes[to++] = COMMA;
     }
-    copyWithin(output, start, this.#written, end - 1);
   }
 
-  #string(): void {
-    const input = this.#input;
-    const output = this.#output;
-    let read = this.#read + 1;
-    let written = this.#written;
-    output[written++] = QUOTE;
-    for (let byte = input[read] ?? 0; byte !== QUOTE; byte = input[++read] ?? 0) {
-      if (byte === BACKSLASH) return this.#escapedString(read);
-      if (byte < 0x20) throw new SyntaxError();
-      output[written++] = byte;
+  #string(start: number): number {
+    const words = this.#words;
+    const shift = this.#written - start;
+    for (let at = this.#pass(start, QUOTE); ; at += WORD_BYTES) {
+      const word = words.getInt32(at, true);
+      words.setInt32(at + shift, word, true);
+      const plain = plainBytesIn(word);
+      if (plain === WORD_BYTES) continue;
+      const end = at + plain;
+      if (this.#bytes[end] !== QUOTE) return this.#escapedString(start, end);
+      this.#written = end + 1 + shift;
+      return end + 1;
     }
-    output[written] = QUOTE;
-    this.#read = read + 1;
-    this.#written = written + 1;
   }
 
-  #escapedString(firstEscape: number): void {
-    const input = this.#input;
+  #escapedString(start: number, firstEscape: number): number {
+    const bytes = this.#bytes;
     let end = firstEscape;
-    while (end < input.length && input[end] !== QUOTE) end += input[end] === BACKSLASH ? 2 : 1;
-    this.#replace(end + 1, JSON.stringify(JSON.parse(input.toString('utf8', this.#read, end + 1))));
+    while (end < this.#inputEnd && bytes[end] !== QUOTE) end += bytes[end] === BACKSLASH ? 2 : 1;
+    if (end >= this.#inputEnd) throw new SyntaxError();
+    const text = JSON.stringify(JSON.parse(bytes.toString('utf8', start, end + 1)));
+    // The opening quote has been written.
+    this.#written--;
+    return this.#replace(end + 1, text);
   }
 
   /** Most numbers are canonical as they stand: `0`, `-12`, `0.5`. */
-  #number(): void {
-    const input = this.#input;
-    const start = this.#read;
-    const whole = input[start] === MINUS ? start + 1 : start;
-    const point = this.#endOfDigits(whole);
-    let end = input[point] === DOT ? this.#endOfDigits(point + 1) : point;
-    const wholeIsPlain = point > whole && (input[whole] !== ZERO || point === whole + 1);
-    const restIsPlain = end === point ? input[whole] !== ZERO || whole === start : isNonZero(input[end - 1]);
-    if (wholeIsPlain && restIsPlain && end - start <= 20 && !isInNumber(input[end])) {
-      while (this.#read < end) this.#output[this.#written++] = input[this.#read++] as number;
-      return;
+  #number(start: number): number {
+    const bytes = this.#bytes;
+    const whole = bytes[start] === MINUS ? start + 1 : start;
+    const point = pastDigits(bytes, whole);
+    let end = bytes[point] === DOT ? pastDigits(bytes, point + 1) : point;
+    const wholeIsPlain = point > whole && (bytes[whole] !== ZERO || point === whole + 1);
+    const restIsPlain = end === point ? bytes[whole] !== ZERO || whole === start : isNonZero(bytes[end - 1]);
+    if (wholeIsPlain && restIsPlain && end - start <= 20 && !isInNumber(bytes[end])) {
+      this.#written = this.#copy(this.#written, start, end);
+      return end;
     }
-    while (isInNumber(input[end])) end++;
-    this.#replace(end, canonicalNumber(input.toString('latin1', start, end)));
+    while (isInNumber(bytes[end])) end++;
+    return this.#replace(end, canonicalNumber(bytes.toString('latin1', start, end)));
   }
 
-  #endOfDigits(from: number): number {
-    let end = from;
-    while (isDigit(this.#input[end] ?? 0)) end++;
-    return end;
+  #literal(start: number): number {
+    const literal = LITERALS.find((each) => each.charCodeAt(0) === this.#bytes[start]);
+    if (!literal) throw new SyntaxError();
+    for (let at = 0; at < literal.length; at++) this.#pass(start + at, literal.charCodeAt(at));
+    return start + literal.length;
   }
 
   /** Writes `text` in place of the input up to `end`. It may be the longer, as `1000` is than `1e3`. */
-  #replace(end: number, text: string): void {
-    const needed = 2 * (this.#written + Buffer.byteLength(text) + this.#input.length - end);
-    if (needed > this.#output.length) this.#output = Buffer.concat([this.#output], 2 * needed);
-    this.#written += this.#output.write(text, this.#written);
-    this.#read = end;
-  }
-
-  /** Copies the next byte across, if it is this one. */
-  #pass(byte: number): boolean {
-    if (this.#peek() !== byte) return false;
-    this.#read++;
-    this.#output[this.#written++] = byte;
-    return true;
-  }
-
-  /** The next byte that is not white space, or -1 at the end. */
-  #peek(): number {
-    for (; this.#read < this.#input.length; this.#read++) {
-      const next = this.#input[this.#read] as number;
-      if (next > 0x20 || (next !== 0x20 && next !== 0x0a && next !== 0x0d && next !== 0x09)) return next;
+  #replace(end: number, text: string): number {
+    const needed = 2 * (this.#written + Buffer.byteLength(text) + WORD_BYTES - end) + this.#inputEnd;
+    if (needed > this.#bytes.length) {
+      const { bytes, words } = workArea(2 * needed);
+      bytes.set(this.#bytes);
+      this.#bytes = bytes;
+      this.#words = words;
     }
-    return -1;
+    this.#written += this.#bytes.write(text, this.#written);
+    return end;
   }
+
+  /** Copies one byte across, which must be this one. */
+  #pass(at: number, byte: number): number {
+    if (this.#bytes[at] !== byte) throw new SyntaxError();
+    this.#bytes[this.#written++] = byte;
+    return at + 1;
+  }
+
+  /** Returns where the copy ends. */
+  #copy(to: number, start: number, end: number): number {
+    const words = this.#words;
+    const shift = to - start;
+    if (end - start > SHORT_COPY_BYTES) this.#bytes.copyWithin(to, start, end);
+    else
+      for (let at = start; at < end; at += WORD_BYTES)
+        words.setInt32(at + shift, words.getInt32(at, true), true);
+    return end + shift;
+  }
+}
+
+/**
+ * How many of a word's bytes, lowest first, come before a quote, a backslash or a control character. Subtracting sets
+ * the top bit of each byte that was smaller, and the exclusive ors make just those three kinds small.
+ */
+function plainBytesIn(word: number): number {
+  const small = ((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101);
+  const marks = small & ~word & 0x80808080;
+  return marks === 0 ? WORD_BYTES : (31 - Math.clz32(marks & -marks)) >> 3;
+}
+
+function pastSpace(bytes: Buffer, from: number): number {
+  for (let at = from; ; at++) {
+    const byte = bytes[at] as number;
+    if (byte > 0x20 || (byte !== 0x20 && byte !== 0x0a && byte !== 0x0d && byte !== 0x09)) return at;
+  }
+}
+
+function pastDigits(bytes: Buffer, from: number): number {
+  let at = from;
+  while (isDigit(bytes[at] as number)) at++;
+  return at;
 }
 
 /** Where a member of an object stands in the output. */
@@ -205,13 +251,6 @@ function compareNames(output: Buffer, a: Member, b: Member): number {
     if (difference !== 0) return difference;
   }
   throw new SyntaxError();
-}
-
-/** Returns where the copy ends. */
-function copyWithin(bytes: Buffer, to: number, start: number, end: number): number {
-  if (end - start > SHORT_COPY_BYTES) bytes.copyWithin(to, start, end);
-  else for (let at = start; at < end; at++) bytes[to + at - start] = bytes[at] as number;
-  return to + end - start;
 }
 
 function isDigit(byte: number): boolean {

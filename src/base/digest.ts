@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { workArea } from './work-area.js';
 
 /** 132 bits of SHA-256, as 22 characters. */
 const LENGTH = 22;
@@ -13,7 +14,7 @@ export function digestParts(parts: readonly (string | Uint8Array)[]): string {
   // One call on a copy costs less than setting up a streaming hash.
   let length = 0;
   for (const part of parts) length += LENGTH_BYTES + Buffer.byteLength(part);
-  const whole = Buffer.allocUnsafe(length);
+  const whole = workArea(length).bytes;
   let at = 0;
   for (const part of parts) {
     const start = at + LENGTH_BYTES;
@@ -21,5 +22,5 @@ export function digestParts(parts: readonly (string | Uint8Array)[]): string {
     const written = typeof part === 'string' ? whole.write(part, start) : part.length;
     at = whole.writeUInt32BE(written, at) + written;
   }
-  return digest(whole);
+  return digest(whole.subarray(0, length));
 }

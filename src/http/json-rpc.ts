@@ -8,7 +8,8 @@ import { DIGEST_HEADERS, type HttpResponse, withoutHeaders } from './messages.js
 /** The JSON text of each call's id, in order. Notifications have none. */
 export type CallIds = string[];
 
-const MARK = Buffer.from('"jsonrpc":"');
+/** Without its opening quote, at each of which the search would stop. */
+const MARK = Buffer.from('jsonrpc":"');
 const VERSIONS = new Set(['"2.0"', '"1.0"']);
 const OF_FIRST_BYTES = new Set(['etag', ...DIGEST_HEADERS]);
 const [QUOTE, BACKSLASH, OPEN_ARRAY] = Buffer.from('"\\[');
