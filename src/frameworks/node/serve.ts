@@ -6,6 +6,7 @@ import { dropRestOfUpload } from '../../http/node-io.js';
 import type { Arrival, Guard } from '../core/guard.js';
 import type { Handling } from '../core/handling.js';
 import { concludeWithin, withOuterHeaders } from '../core/outer-headers.js';
+import { readyForNewMembers } from './dictionary-mode.js';
 import { concealHangUp } from './hang-up.js';
 import { headersOn, setHead } from './headers.js';
 import { HeldResponse } from './held-response.js';
@@ -53,6 +54,7 @@ export async function open<Subject extends object>(
       response: await handling.failed('The client hung up before the handler began.'),
     };
   }
+  readyForNewMembers(request, response);
   const accepted = request.headers['accept-encoding'];
   if (accepted) request.headers['accept-encoding'] = decodableOnly(accepted);
 
