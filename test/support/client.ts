@@ -17,6 +17,7 @@ export async function send(origin: string, options: Record<string, unknown> = {}
   };
   const outgoing = request(origin, { method, path, headers: all, signal, agent });
   // Once the answer has come, a failure to finish sending is of no interest.
+  if (!agent) outgoing.on('socket', (socket) => socket.on('error', () => {}));
   const [response] = await once(outgoing.on('error', () => {}).end(body), 'response');
   const bytes = await buffer(response);
   return {
