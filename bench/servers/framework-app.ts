@@ -78,10 +78,11 @@ const APPS: Record<string, () => Promise<Server>> = {
     const { idempotency } = await import('../../dist/frameworks/web/index.js');
     const bare = async (request: Request): Promise<Response> =>
       Response.json(await request.json(), { status: 201 });
-    const fetch = isProtected ? idempotency(options, bare) : bare;
-    // With Node's own Request and Response, as Next.js has them.
+    const handle = isProtected ? idempotency(options, bare) : bare;
+    // With Node's own Request and Response, as most hosts have them. This server's stand-ins have Hono's row.
     return (await import('@hono/node-server')).createAdaptorServer({
-      fetch,
+      fetch: ({ url, method, headers }, { incoming }) =>
+        handle(new Request(url, { method, headers, body: incoming, duplex: 'half' })),
       overrideGlobalObjects: false,
     }) as Server;
   },

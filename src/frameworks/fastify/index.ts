@@ -2,6 +2,7 @@ import type { FastifyPluginAsync, FastifyReply, FastifyRequest, HookHandlerDoneF
 import type { RequestHead } from '../../http/messages.js';
 import { Guard } from '../core/guard.js';
 import { handlingOf } from '../core/handling.js';
+import { hiddenMember } from '../core/hidden-member.js';
 import type { IdempotencyOptions, RouteOptions } from '../core/options.js';
 import type { GuardedRoute } from '../core/routes.js';
 import { listOf } from '../node/headers.js';
@@ -92,8 +93,5 @@ function headFor(request: FastifyRequest): RequestHead {
 
 /** The list that Fastify is running through. It has no public way to add to a route that is already declared. */
 function preHandlersOf(request: FastifyRequest): unknown[] | undefined {
-  const context = Object.getOwnPropertySymbols(request).find(
-    ({ description }) => description === 'fastify.context',
-  );
-  return context && (Reflect.get(request, context) as { preHandler?: unknown[] }).preHandler;
+  return (hiddenMember(request, 'fastify.context') as { preHandler?: unknown[] } | undefined)?.preHandler;
 }

@@ -1,4 +1,3 @@
-import { isUtf8 } from 'node:buffer';
 import type { Context, Env, HonoRequest, MiddlewareHandler } from 'hono';
 import { type HeaderList, MAX_BODY_BYTES, type RequestHead } from '../../http/messages.js';
 import { BodyUnseen, Guard } from '../core/guard.js';
@@ -7,8 +6,6 @@ import { bodyOf } from '../web/bodies.js';
 import { conclude, headOf, responseOf } from '../web/serve.js';
 
 export * from '../core/index.js';
-
-const OPEN_OBJECT = 0x7b;
 
 /** Middleware for Hono, for an app or one route. It goes after authentication. */
 export function idempotency<E extends Env = Env>(
@@ -21,7 +18,7 @@ export function idempotency<E extends Env = Env>(
     const decision = await guard.decide({
       subject: context,
       head,
-      readBody: () => (request.raw.bodyUsed ? cachedBody(request, head) : freshBody(request, head)),
+      readBody: () => (request.raw.bodyUsed ? cachedBody(request, head) : bodyOf(request.raw)),
       isClientGone: () => request.raw.signal.aborted,
     });
     if (decision.type === 'pass') return next();
@@ -46,19 +43,6 @@ export function idempotency<E extends Env = Env>(
 function replace(context: Context, response: Response): void {
   context.res = undefined;
   context.res = response;
-}
-
-/** A clone would do, but on Node its streams cost more than all the rest of a request. */
-async function freshBody(request: HonoRequest, { headers }: RequestHead): Promise<Buffer | undefined> {
-  const { raw } = request;
-  const declared = Number(headers['content-length']);
-  if (!(declared > 0 && declared <= MAX_BODY_BYTES) || raw.method === 'GET') return bodyOf(raw);
-  const body = Buffer.from(await raw.arrayBuffer());
-  request.raw = new Request(raw, { method: raw.method, body });
-  // Spares `c.req.json()` a second read. The text of such bytes gives them back exactly.
-  if (body[0] === OPEN_OBJECT && headers['content-type']?.includes('json') && isUtf8(body))
-    Object.assign(request.bodyCache, { text: Promise.resolve(body.toString()) });
-  return body.length > MAX_BODY_BYTES ? undefined : body;
 }
 
 /** What a validator has read, from Hono's cache. */

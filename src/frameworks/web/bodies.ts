@@ -1,8 +1,16 @@
 import { MAX_BODY_BYTES } from '../../http/messages.js';
 import { joined } from '../../http/node-io.js';
 import { BodyUnseen } from '../core/guard.js';
+import type { Handling } from '../core/handling.js';
+import { unstreamedBody, untouchedBody } from './node-server.js';
 
 type Reader = ReadableStreamDefaultReader<Uint8Array>;
+
+/** A whole body; or its start, which is over the limit, and a reader of the `rest`. */
+export interface Reading {
+  bytes: Buffer;
+  rest?: Reader;
+}
 
 /** Some releases of Node cancel a request's body when its clone is collected, so the clone lives as long. */
 const clones = new WeakMap<Request, Request>();
@@ -10,15 +18,31 @@ const clones = new WeakMap<Request, Request>();
 /** The bytes of a request that can still be read afterwards, or undefined if they are over the limit. */
 export async function bodyOf(request: Request): Promise<Buffer | undefined> {
   if (Number(request.headers.get('content-length')) > MAX_BODY_BYTES) return undefined;
-  if (request.bodyUsed || request.body?.locked) throw new BodyUnseen();
+  if (request.bodyUsed) throw new BodyUnseen();
+  const untouched = untouchedBody(request);
+  if (untouched) return untouched;
+  if (request.body?.locked) throw new BodyUnseen();
   const clone = request.clone();
   clones.set(request, clone);
   const { bytes, rest } = await readWithinLimit(clone.body?.getReader());
   return rest ? undefined : bytes;
 }
 
-/** All that `reader` has; or its start, which is over the limit, and a reader of the `rest`. */
-export async function readWithinLimit(reader: Reader | undefined): Promise<{ bytes: Buffer; rest?: Reader }> {
+/** Rejects if the handler breaks its answer off, or if `handling` gives up on it. */
+export function readAnswer(answer: Response, handling: Handling): Promise<Reading> | Reading {
+  const bytes = unstreamedBody(answer);
+  if (bytes && bytes.length <= MAX_BODY_BYTES) return { bytes };
+  const reader = answer.body?.getReader();
+  return new Promise((resolve, reject) => {
+    readWithinLimit(reader).then(resolve, reject);
+    handling.cutShort = () => {
+      reject(new Error('The answer did not end, and its client has gone.'));
+      reader?.cancel().catch(() => {});
+    };
+  });
+}
+
+async function readWithinLimit(reader: Reader | undefined): Promise<Reading> {
   const chunks: Buffer[] = [];
   for (let length = 0; length <= MAX_BODY_BYTES; ) {
     const chunk = (await reader?.read())?.value;

@@ -2,7 +2,7 @@
 import { type HeaderList, type HttpResponse, type RequestHead, withoutHeaders } from '../../http/messages.js';
 import type { Handling } from '../core/handling.js';
 import { concludeWithin, withOuterHeaders } from '../core/outer-headers.js';
-import { readWithinLimit, rejoined } from './bodies.js';
+import { type Reading, readAnswer, rejoined } from './bodies.js';
 
 const BODILESS = new Set([204, 205, 304]);
 /** The server frames the body anew. */
@@ -30,20 +30,13 @@ export async function conclude(
   answer: Response,
   outer: HeaderList = [],
 ): Promise<Response> {
-  let read: Awaited<ReturnType<typeof readWithinLimit>>;
+  let reading: Reading;
   try {
-    const reader = answer.body?.getReader();
-    read = await new Promise((resolve, reject) => {
-      readWithinLimit(reader).then(resolve, reject);
-      handling.cutShort = () => {
-        reject(new Error('The answer did not end, and its client has gone.'));
-        reader?.cancel().catch(() => {});
-      };
-    });
+    reading = await readAnswer(answer, handling);
   } catch (cause) {
     return responseOf(await handling.failed('The handler broke its answer off.', cause), outer);
   }
-  const { bytes: body, rest } = read;
+  const { bytes: body, rest } = reading;
   const response = { status: answer.status, headers: [...answer.headers], body };
   const reply = await concludeWithin(outer, response, (own) => handling.answered(own, !rest));
   if (rest && reply.body === body)

@@ -7,8 +7,9 @@ export function start(options, handle) {
     const [headers, body] = [Object.fromEntries(request.headers), Buffer.from(await request.arrayBuffer())];
     return toResponse(await handle({ subject: request, method: request.method, headers, body }));
   });
-  const fetch = async (request) => {
-    const response = await handler(request);
+  // The server's own stand-in for a Request takes a shortcut, which the Hono app covers.
+  const fetch = async ({ url, method, headers, body, signal }) => {
+    const response = await handler(new Request(url, { method, headers, body, signal, duplex: 'half' }));
     response.headers.set(...requestId());
     return response;
   };
