@@ -1,7 +1,7 @@
 import { Agent, request } from 'undici';
 import { endToEnd } from '../http/hop-by-hop.js';
 import { type HeaderList, type HttpResponse, MAX_BODY_BYTES } from '../http/messages.js';
-import { headerListOf } from '../http/node-io.js';
+import { flatten, headerListOf } from '../http/node-io.js';
 
 const dispatcher = new Agent({ maxResponseSize: MAX_BODY_BYTES, keepAliveTimeout: 1000 });
 
@@ -16,7 +16,7 @@ export interface SideRequest {
 export async function ask(url: URL, question: SideRequest): Promise<HttpResponse> {
   const answer = await request(url, {
     ...question,
-    headers: question.headers.flat(),
+    headers: flatten(question.headers),
     dispatcher,
     responseHeaders: 'raw',
   });

@@ -83,6 +83,7 @@ export function joined(chunks: Buffer[]): Buffer {
   return chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
 }
 
+/** `Array#flat` is many times slower, and this runs twice for each request. */
 export function flatten(headers: HeaderList): string[] {
   const flat: string[] = [];
   for (const header of headers) flat.push(header[0], header[1]);
