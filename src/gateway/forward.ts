@@ -19,7 +19,11 @@ export function forward(upstream: Upstream, call: Call, exchange: Exchange, body
   headers.push([OPERATION_HEADER, exchange.attempt.name.id], [ATTEMPT_HEADER, exchange.attempt.token]);
   return new Promise((resolve, reject) => {
     const handler = new Forwarding(call, exchange, upstream.timeoutMs, { resolve, reject });
-    upstream.dispatch({ method: call.head.method, url: call.head.url, headers, body }, handler);
+    // The upstream may have closed an idle connection during a long fingerprint or commit, and a write to it would end
+    // as unknown. undici waits for an immediate too, but only the second of two is sure to follow a look at the sockets.
+    setImmediate(() =>
+      upstream.dispatch({ method: call.head.method, url: call.head.url, headers, body }, handler),
+    );
   });
 }
 

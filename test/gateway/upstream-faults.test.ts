@@ -2,12 +2,14 @@ import { once } from 'node:events';
 import { Agent } from 'node:http';
 import { createServer as createHttpsServer } from 'node:https';
 import { connect, createServer as createTcpServer } from 'node:net';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { startGateway as startInProcess } from '../../src/gateway/gateway.js';
 import { created, freePort, listen, startApi } from '../support/api.js';
 import { certificate } from '../support/certificate.js';
 import { listOps, routes, startGateway } from '../support/cli.js';
 import { expectProblem, send } from '../support/client.js';
 import { gate } from '../support/gate.js';
+import { testLedger } from '../support/ledger.js';
 
 test('an upstream that was never reached frees the key', async () => {
   const port = await freePort();
@@ -129,4 +131,27 @@ test('SIGTERM lets running requests finish and be recorded, those without a clie
   expect(await Promise.all(waiting)).toMatchObject([{ status: 201 }, { status: 201 }]);
   expect(await exited).toMatchObject({ code: 0 });
   expect(await listOps(gateway.store)).toMatchObject([{ state: 'done' }, { state: 'done' }]);
+});
+
+test('a connection that the upstream closed while the gateway was busy is not written to', async () => {
+  const api = await startApi();
+  const { ledger, store, link } = await testLedger();
+  // In this process, so that the close falls inside the claim, as it might during a slow commit or fingerprint.
+  link.write = (writes) => {
+    if (writes[0].type === 'insert') api.server.closeIdleConnections();
+    return store.write(writes);
+  };
+  const gateway = await startInProcess({
+    ledger,
+    upstream: { url: new URL(api.url), timeoutMs: 5000 },
+    capacity: { maxRequests: 10, maxBytes: 1000 },
+    host: '127.0.0.1',
+    port: 0,
+    routes: [],
+    credentials: {},
+    log: () => {},
+  });
+  onTestFinished(() => gateway.close());
+  for (let key = 0; key < 10; key++) expect((await send(gateway.url, { key })).status).toBe(201);
+  expect(api.effects).toHaveLength(10);
 });
