@@ -5,6 +5,7 @@
 import type { ClientHttp2Session } from 'node:http2';
 
 export interface StreamWatcher {
+  readonly request: { origin: string; path?: string; method: string };
   /** Set if the request goes out over HTTP/2. */
   isAboveGoaway: (() => boolean) | undefined;
 }
@@ -15,12 +16,16 @@ interface Connection {
 }
 
 const connections = new WeakMap<object, Connection | null>();
-let starting: { watcher: StreamWatcher; abort: unknown } | undefined;
+let starting: StreamWatcher | undefined;
 let isSubscribed = false;
 
-/** Call as a request starts. undici announces its socket next, and `abort` tells that request from any other. */
-export function watchStream(watcher: StreamWatcher, abort: unknown): void {
-  starting = { watcher, abort };
+/** Call as a request starts. undici announces its socket next, before it does anything else. */
+export function watchStream(watcher: StreamWatcher): void {
+  starting = watcher;
+  // A dispatcher that announces nothing must not have some later request taken for this one.
+  queueMicrotask(() => {
+    starting = undefined;
+  });
   if (isSubscribed) return;
   isSubscribed = true;
   globalThis.process
@@ -29,14 +34,18 @@ export function watchStream(watcher: StreamWatcher, abort: unknown): void {
 }
 
 function onSend(message: unknown): void {
-  const { request, socket } = message as { request?: { abort?: unknown }; socket?: object };
+  const { request, socket } = message as { request?: StreamWatcher['request']; socket?: object };
   const own = starting;
   starting = undefined;
-  if (!own || !socket || request?.abort !== own.abort) return;
+  if (!own || !socket || !request || targetOf(request) !== targetOf(own.request)) return;
   const connection = connectionOf(socket);
   // Streams that wait for the session get later ids than this, which errs towards unknown.
   const streamId = connection?.session.state.nextStreamID;
-  if (connection && streamId) own.watcher.isAboveGoaway = () => streamId > connection.lastStreamId;
+  if (connection && streamId) own.isAboveGoaway = () => streamId > connection.lastStreamId;
+}
+
+function targetOf({ method, origin, path }: StreamWatcher['request']): string {
+  return `${method} ${origin}${path}`;
 }
 
 function connectionOf(socket: object): Connection | null {

@@ -137,7 +137,7 @@ export class WatchedHop implements WireListener, StreamWatcher {
     }
     this.started = true;
     this.abort = abort;
-    if (this.request.origin.startsWith('https:')) watchStream(this, abort);
+    if (this.request.origin.startsWith('https:')) watchStream(this);
     return true;
   }
 

@@ -38,6 +38,7 @@ declare global {
 
   const accountId: string, apiKey: string, secret: string, token: string;
   const backupUrl: string, primaryUrl: string, url: string;
+  function lastEditOf(url: string): Promise<number>;
   const body: string, orderNo: string, payee: string, reference: string;
   const amount: number, id: number;
   const api: { url: string };

@@ -142,10 +142,11 @@ describe('a POST that was delivered', () => {
     onTestFinished(() => agent.destroy());
     // The stand-in: it hides every start but the first.
     const dispatch = (request, handler) => {
-      const onConnect = handler.onConnect.bind(handler);
-      handler.onConnect = (abort) => {
-        handler.onConnect = () => {};
-        onConnect(abort);
+      const name = 'onConnect' in handler ? 'onConnect' : 'onRequestStart';
+      const onStart = handler[name].bind(handler);
+      handler[name] = (...given) => {
+        handler[name] = () => {};
+        onStart(...given);
       };
       return agent.dispatch(request, handler);
     };

@@ -117,9 +117,9 @@ const SCENES = {
   async 'late reading'() {
     const { url } = await serve((_request, response) => response.end(`order ${++effects}`));
     const durable = await createFetch({ idempotencyKeys: true, ledger })(url, keyed('a'));
-    const { body } = await createFetch({ fetch: () => fetch(url) })(url);
+    const copied = await createFetch({ fetch: () => fetch(url) })(url);
     await liveMib();
-    return { texts: [await durable.text(), await new Response(body).text()] };
+    return { texts: [await durable.text(), await new Response(copied.body).text()] };
   },
 
   async 'large messages'() {

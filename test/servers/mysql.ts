@@ -14,7 +14,7 @@ export function isMariaDb(): boolean {
 /** `settings` are `name=value`. */
 export async function startMysql(...settings: string[]): Promise<DatabaseServer> {
   const [folder, port] = [serverFolder(), await serverPort()];
-  const common = ['--no-defaults', `--datadir=${join(folder, 'data')}`];
+  const common = ['--no-defaults', `--datadir=${join(folder, 'data')}`, `--tmpdir=${folder}`];
   const program = isMariaDb() ? 'mariadbd' : 'mysqld';
   if (program === 'mysqld') await runTool(program, [...common, '--initialize-insecure'], folder);
   else

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { DatabaseSync } from '@photostructure/sqlite';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { openLedger } from '../../src/index.js';
+import { openDatabase } from '../../src/stores/sqlite/database.js';
 import { sqliteStore } from '../../src/stores/sqlite/index.js';
 import { storeContract } from '../../src/testing/index.js';
 import { charge } from '../support/ledger.js';
@@ -86,7 +87,8 @@ test.for([0, 1, 2, 3, 'after a wait for the lock'])(
 test('a lock held elsewhere refuses the call by its cause, and the effect never starts', async () => {
   const path = scratch('ops.db');
   const ledger = await open(path);
-  const rival = new DatabaseSync(path);
+  // By the same SQLite: two copies of it in one process do not see each other's locks.
+  const rival = openDatabase(path);
   let effects = 0;
   rival.exec('BEGIN IMMEDIATE');
   await expect(ledger.run(charge, () => ++effects)).rejects.toMatchObject({

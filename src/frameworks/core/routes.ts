@@ -23,7 +23,7 @@ export function guardRoute(
 ): GuardedRoute {
   const { transaction = false, check } = options;
   const faults = [...faultsOf(options)];
-  if (transaction && !hasTransactions(ledger))
+  if (transaction && !ledger.engine.transactions)
     faults.push('is transactional, which needs a SQLite, Postgres or MySQL store');
   if (faults.length > 0) throw invalid(`${source} ${faults.join('; ')}.`);
 
@@ -31,13 +31,6 @@ export function guardRoute(
   route.rules.transactional = Boolean(transaction);
   if (check) setCheck(ledger, route.rules.kind, check);
   return { ...route, transaction };
-}
-
-function hasTransactions(ledger: Ledger): boolean {
-  let has = true;
-  // `use` calls at once. A closed ledger does not, and its requests are refused anyway.
-  ledger.use(async (engine) => void (has = engine.transactions !== undefined)).catch(() => {});
-  return has;
 }
 
 function setCheck(ledger: Ledger, kind: string, check: Check): void {
