@@ -8,6 +8,7 @@ import { gatewayComparisons } from './gateway.js';
 import { growthComparisons } from './growth.js';
 import { type Comparison, endShared, measure } from './harness.js';
 import { messagingComparisons } from './messaging.js';
+import { senderComparisons } from './senders.js';
 import { serverStoreComparisons } from './server-stores.js';
 import { sqliteComparisons } from './sqlite.js';
 import { startUpComparison } from './start-up.js';
@@ -22,6 +23,7 @@ const comparisons: Comparison[] = [
   ...fetchComparisons,
   ...messagingComparisons,
   ...chainComparisons,
+  ...senderComparisons,
   ...auditComparisons,
   startUpComparison,
   ...growthComparisons,

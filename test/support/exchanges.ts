@@ -7,20 +7,20 @@ import { recoverTypedDataAddress } from 'viem';
 import { serve } from './api.js';
 
 /** `answer` gives a status and a body. While `hidden`, queries lag. `override` replaces the next placement's answer. */
-async function startVenue(answer) {
+async function startVenue(listen, answer) {
   const venue = { orders: [], posts: [], hidden: false, override: undefined, url: '' };
   const respond = async (request, response) => {
     const [status, body, headers] = await answer(venue, request, await text(request));
     response.writeHead(status, headers).end(JSON.stringify(body));
   };
-  venue.url = await serve(
+  venue.url = await listen(
     (request, response) => void respond(request, response).catch(() => response.destroy()),
   );
   return venue;
 }
 
 /** `secret` is an HMAC secret, or a public key. */
-export function startBinance(apiKey: string, secret) {
+export function startBinance(apiKey: string, secret, listen = serve) {
   const refuse = (code: number, msg: string, status = 400) => [status, { code, msg }];
   const isSigned = (payload: string, signature: string) =>
     typeof secret === 'string'
@@ -32,7 +32,7 @@ export function startBinance(apiKey: string, secret) {
           Buffer.from(signature, 'base64'),
         );
 
-  return startVenue((venue, request, body) => {
+  return startVenue(listen, (venue, request, body) => {
     const [path, query = ''] = request.url.split('?');
     const given = Object.fromEntries(new URLSearchParams(query + body));
     if (path !== '/api/v3/order') return [404, {}];
@@ -71,7 +71,7 @@ export function startBinance(apiKey: string, secret) {
 }
 
 /** `signer` may trade for `user`. Signatures are recovered, over the action as the SDK's own schema orders it. */
-export async function startHyperliquid(signer: string, user = signer) {
+export async function startHyperliquid(signer: string, user = signer, listen = serve) {
   const nonces = new Set<number>();
   const refuse = (response: string) => [200, { status: 'err', response }];
   const recover = (request) => {
@@ -90,7 +90,7 @@ export async function startHyperliquid(signer: string, user = signer) {
     });
   };
 
-  const venue = await startVenue(async (self, { url }, body) => {
+  const venue = await startVenue(listen, async (self, { url }, body) => {
     const given = JSON.parse(body);
     if (url === '/info') {
       const order =

@@ -11,7 +11,7 @@ export function rpcError(code: number, message: string, data?: unknown) {
 export const HANG_UP = new Error('hang up');
 
 /** A JSON-RPC server. Tests swap `handle` as they go, and read what arrived from `calls` and `posts`. */
-export async function startRpcServer(handle: (method: string, params) => unknown) {
+export async function startRpcServer(handle: (method: string, params) => unknown, listen = serve) {
   const answer = async ({ id, method, params }) => {
     server.calls.push({ id, method, params });
     try {
@@ -28,7 +28,7 @@ export async function startRpcServer(handle: (method: string, params) => unknown
     response.end(stringifyJson(server.reshape(answers)));
   };
   const server = {
-    url: await serve((request, response) => void respond(request, response).catch(() => response.destroy())),
+    url: await listen((request, response) => void respond(request, response).catch(() => response.destroy())),
     handle,
     /** Changes the whole reply before it goes. */
     reshape: (answers) => answers,
@@ -40,11 +40,15 @@ export async function startRpcServer(handle: (method: string, params) => unknown
 }
 
 /** A server in front of `node`. Its `rules` stand in for single methods, and get `real` to ask the node. */
-export async function startFront(node: (method: string, params) => Promise<unknown>, rules = {}) {
+export async function startFront(
+  node: (method: string, params) => Promise<unknown>,
+  rules = {},
+  listen = serve,
+) {
   const server = await startRpcServer((method, params) => {
     const real = (changed = params) => node(method, changed);
     return front.rules[method] ? front.rules[method](params, real) : real();
-  });
+  }, listen);
   const front = Object.assign(server, { rules });
   return front;
 }

@@ -152,7 +152,8 @@ export async function startCluster() {
     firstSlot: 0,
     slot: () => tip().slot,
     balance: (address) => svm.getBalance(address) ?? 0n,
-    front: (rules = {}) => startFront(async (method, params) => methods[method](...(params ?? [])), rules),
+    front: (rules = {}, listen?) =>
+      startFront(async (method, params) => methods[method](...(params ?? [])), rules, listen),
     /** An initialised nonce account, whose past states are kept. */
     async nonceAccount(authority) {
       const [address, value] = [await newAddress(), await newAddress()];
