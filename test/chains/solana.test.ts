@@ -1,4 +1,4 @@
-import { AccountRole, generateKeyPairSigner } from '@solana/kit';
+import { AccountRole, generateKeyPairSigner, getCompiledTransactionMessageDecoder } from '@solana/kit';
 import { expect, test } from 'vitest';
 import { all } from '../support/ledger.js';
 import { loseAnswer, rpcError, startRpcServer } from '../support/rpc-server.js';
@@ -271,4 +271,30 @@ test('bytes are resent through the endpoint that works, when the first answers o
   const broken = await startRpcServer(() => Promise.reject(rpcError(-32603, 'Internal error')));
   await (await open({ urls: [broken.url, node.url] })).send({ ...pay, ...submitted });
   expect(cluster.inbox.length).toBeGreaterThan(0);
+});
+
+test('one request gives the blockhash and the simulation, and what is signed differs only in that blockhash', async () => {
+  const { cluster, node, sender, pay, to } = await solanaBench({ pollEvery: '1m' });
+  await sender.send({ ...pay, ...submitted });
+  const requests = node.posts.map(({ body }) => [body].flat().map((call) => call.method));
+  expect(requests).toContainEqual(expect.arrayContaining(['getLatestBlockhash', 'simulateTransaction']));
+  const [simulated, sent] = ['simulateTransaction', 'sendTransaction'].map((method) => {
+    const bytes = Buffer.from(node.calls.find((call) => call.method === method).params[0], 'base64');
+    return getCompiledTransactionMessageDecoder().decode(bytes.subarray(65));
+  });
+  expect(sent).toEqual({ ...simulated, lifetimeToken: cluster.svm.latestBlockhash() });
+  cluster.produce();
+  expect(cluster.balance(to)).toBe(SOL);
+});
+
+test('a signer that gives no signature makes it not applied, and nothing is sent', async () => {
+  const silent = { address: await newAddress(), signTransactions: async () => [{}] };
+  const { node, sender } = await solanaBench({ signers: [silent] });
+  const accounts = [{ address: silent.address, role: AccountRole.READONLY_SIGNER }];
+  const instructions = [{ programAddress: 'MemoSq4gqABAXKb96qnH8TysNcWxMyWCqXgDLGmfcHr', accounts }];
+  await expect(sender.send({ key: 'note-1', instructions, ...submitted })).rejects.toMatchObject({
+    code: 'NOT_APPLIED',
+    message: expect.stringContaining(silent.address),
+  });
+  expect(node.count('sendTransaction')).toBe(0);
 });

@@ -43,10 +43,17 @@ export async function startCluster() {
   const errorOf = (outcome) =>
     outcome instanceof FailedTransactionMetadata ? { InstructionError: String(outcome.err()) } : null;
 
+  const messageOf = (transaction) => getCompiledTransactionMessageDecoder().decode(transaction.messageBytes);
+  const usesNonce = (transaction) => messageOf(transaction).staticAccounts.some((key) => watched.has(key));
+
+  function sourceOf(transaction) {
+    const { lifetimeToken } = messageOf(transaction);
+    return blocks.findLast((block) => block.blockhash === lifetimeToken);
+  }
+
   function run(transaction, blockHeight: number) {
     const signature = getSignatureFromTransaction(transaction);
-    const { lifetimeToken } = getCompiledTransactionMessageDecoder().decode(transaction.messageBytes);
-    const source = blocks.find((block) => block.blockhash === lifetimeToken);
+    const source = sourceOf(transaction);
     if (landed.has(signature) || (source && blockHeight > source.blockHeight + LIFETIME)) return [];
     // What is not a blockhash must be a durable nonce, which litesvm does check.
     const outcome = svm.withBlockhashCheck(!source).sendTransaction(transaction);
@@ -92,8 +99,10 @@ export async function startCluster() {
       if (commitment !== 'finalized') return inContext(accountOf(address));
       return inContext(blockAt(commitment).accounts.get(address) ?? null, blockAt(commitment));
     },
-    simulateTransaction(base64) {
+    simulateTransaction(base64, { replaceRecentBlockhash }) {
       const transaction = decode(base64);
+      const isKnown = replaceRecentBlockhash || sourceOf(transaction) || usesNonce(transaction);
+      if (!isKnown) return inContext({ err: 'BlockhashNotFound' });
       const signatures = Object.fromEntries(
         Object.keys(transaction.signatures).map((key) => [key, new Uint8Array(64)]),
       );

@@ -1,11 +1,15 @@
+import { randomBytes } from 'node:crypto';
 import {
   type Address,
   appendTransactionMessageInstructions,
+  assertIsFullySignedTransaction,
   assertIsTransactionWithinSizeLimit,
   type Blockhash,
   compileTransaction,
   createTransactionMessage,
+  getBase58Decoder,
   getBase64EncodedWireTransaction,
+  getBlockhashEncoder,
   getSignatureFromTransaction,
   type Instruction,
   type Nonce,
@@ -22,59 +26,75 @@ import { readNonce } from './nonce-account.js';
 import type { InContext, SolanaIntent, SolanaSigned, SolanaTerms } from './terms.js';
 
 const MEMO_PROGRAM = 'MemoSq4gqABAXKb96qnH8TysNcWxMyWCqXgDLGmfcHr' as Address;
+/** Stands where the blockhash will. It is random, so that no account before it in a message can have the same bytes. */
+const PLACEHOLDER = randomBytes(32);
+const PLACEHOLDER_HASH = getBase58Decoder().decode(PLACEHOLDER) as Blockhash;
 
 export type Signers = [TransactionPartialSigner, ...TransactionPartialSigner[]];
 type Unsigned = Parameters<TransactionPartialSigner['signTransactions']>[0][number];
 
-type Lifetime = { slot: number } & (
-  | { blockhash: string; lastValidBlockHeight: number }
-  | { nonce: { account: string; value: string }; authority: string }
-);
+type Lifetime =
+  | Parameters<typeof setTransactionMessageLifetimeUsingBlockhash>[0]
+  | { nonce: Nonce; nonceAccountAddress: Address; nonceAuthorityAddress: Address };
+type Build = (lifetime: Lifetime) => Unsigned;
+type Prepared = { unsigned: Unsigned } & Pick<SolanaSigned, 'slot' | 'lastValidBlockHeight' | 'nonce'>;
 
 /** Simulates the operation with no signature on it, and then signs it. */
 export async function sign(
   nodes: Nodes,
   signers: Signers,
   id: string,
-  saved: Saved<SolanaTerms>,
+  { intent, hints }: Saved<SolanaTerms>,
 ): Promise<SolanaSigned> {
-  const prepare = async (node: ChainNode): Promise<[Lifetime, Unsigned]> => {
-    const read = await nodes.verified(node, lifetimeOf(node, signers, saved));
-    const unsigned = compile(signers[0].address, id, saved.intent, read);
-    await simulate(node, unsigned);
-    return [read, unsigned];
-  };
-  const [lifetime, unsigned] = await nodes.first(prepare, (error) => error instanceof NotAppliedError);
+  const build: Build = (lifetime) => compile(signers[0].address, id, intent, lifetime);
+  const account = hints?.nonceAccount;
+  const { unsigned, ...lifetime } = await nodes.first(
+    (node) =>
+      nodes.verified(node, account ? onNonce(node, build, account, signers) : onBlockhash(node, build)),
+    (error) => error instanceof NotAppliedError,
+  );
   const needed = signers.filter((signer) => signer.address in unsigned.signatures);
   const parts = await Promise.all(needed.map((signer) => signer.signTransactions([unsigned])));
   const signed = { ...unsigned, signatures: Object.assign({}, unsigned.signatures, ...parts.flat()) };
+  // A node takes bytes that lack a signature, since it is told to skip its checks, and they never land.
+  assertIsFullySignedTransaction(signed);
   return {
     hash: getSignatureFromTransaction(signed),
     bytes: getBase64EncodedWireTransaction(signed),
-    slot: lifetime.slot,
-    ...('nonce' in lifetime
-      ? { nonce: lifetime.nonce }
-      : { lastValidBlockHeight: lifetime.lastValidBlockHeight }),
+    ...lifetime,
   };
 }
 
-async function lifetimeOf(
-  node: ChainNode,
-  signers: Signers,
-  { hints }: Saved<SolanaTerms>,
-): Promise<Lifetime> {
-  const account = hints?.nonceAccount;
-  if (!account) {
-    type Latest = InContext<{ blockhash: string; lastValidBlockHeight: number }>;
-    const { context, value } = await node.share<Latest>('getLatestBlockhash', { commitment: 'confirmed' });
-    return { slot: context.slot, ...value };
-  }
+/** One trip: the node simulates on a blockhash of its own, while it is asked for the one to sign on. */
+async function onBlockhash(node: ChainNode, build: Build): Promise<Prepared> {
+  const draft = build({ blockhash: PLACEHOLDER_HASH, lastValidBlockHeight: 0n });
+  type Latest = InContext<{ blockhash: Blockhash; lastValidBlockHeight: number }>;
+  const [{ context, value }] = await Promise.all([
+    node.share<Latest>('getLatestBlockhash', { commitment: 'confirmed' }),
+    simulate(node, draft, { replaceRecentBlockhash: true }),
+  ]);
+  const { blockhash, lastValidBlockHeight } = value;
+  // Compiling it again would cost more than all the rest.
+  const messageBytes = Uint8Array.from(draft.messageBytes);
+  messageBytes.set(getBlockhashEncoder().encode(blockhash), Buffer.from(messageBytes).indexOf(PLACEHOLDER));
+  const lifetimeConstraint = { blockhash, lastValidBlockHeight: BigInt(lastValidBlockHeight) };
+  const unsigned = { ...draft, messageBytes, lifetimeConstraint } as unknown as Unsigned;
+  return { unsigned, slot: context.slot, lastValidBlockHeight };
+}
+
+async function onNonce(node: ChainNode, build: Build, account: string, signers: Signers): Promise<Prepared> {
   const { slot, authority, value } = await readNonce(node, account, 'confirmed');
   if (!authority || !value) throw new NotAppliedError(`${account} is not a nonce account.`);
   if (!signers.some((signer) => signer.address === authority)) {
     throw new NotAppliedError(`the authority of ${account} is ${authority}, which is not among the signers.`);
   }
-  return { slot, nonce: { account, value }, authority };
+  const unsigned = build({
+    nonce: value as Nonce,
+    nonceAccountAddress: account as Address,
+    nonceAuthorityAddress: authority as Address,
+  });
+  await simulate(node, unsigned, {});
+  return { unsigned, slot, nonce: { account, value } };
 }
 
 function compile(payer: Address, id: string, intent: SolanaIntent, lifetime: Lifetime): Unsigned {
@@ -88,21 +108,8 @@ function compile(payer: Address, id: string, intent: SolanaIntent, lifetime: Lif
     const message = appendTransactionMessageInstructions(instructions, empty);
     const transaction = compileTransaction(
       'nonce' in lifetime
-        ? setTransactionMessageLifetimeUsingDurableNonce(
-            {
-              nonce: lifetime.nonce.value as Nonce,
-              nonceAccountAddress: lifetime.nonce.account as Address,
-              nonceAuthorityAddress: lifetime.authority as Address,
-            },
-            message,
-          )
-        : setTransactionMessageLifetimeUsingBlockhash(
-            {
-              blockhash: lifetime.blockhash as Blockhash,
-              lastValidBlockHeight: BigInt(lifetime.lastValidBlockHeight),
-            },
-            message,
-          ),
+        ? setTransactionMessageLifetimeUsingDurableNonce(lifetime, message)
+        : setTransactionMessageLifetimeUsingBlockhash(lifetime, message),
     );
     assertIsTransactionWithinSizeLimit(transaction);
     return transaction;
@@ -111,15 +118,15 @@ function compile(payer: Address, id: string, intent: SolanaIntent, lifetime: Lif
   }
 }
 
-async function simulate(node: ChainNode, unsigned: Unsigned): Promise<void> {
+async function simulate(node: ChainNode, unsigned: Unsigned, options: object): Promise<void> {
   const { value } = await node.read<InContext<{ err: unknown; logs?: string[] | null }>>(
     'simulateTransaction',
     getBase64EncodedWireTransaction(unsigned),
-    { encoding: 'base64', commitment: 'confirmed', sigVerify: false },
+    { encoding: 'base64', commitment: 'confirmed', sigVerify: false, ...options },
   );
   if (!value.err) return;
   const message =
     `its simulation failed with ${stringifyJson(value.err)}. ${value.logs?.slice(-3).join(' ') ?? ''}`.trim();
-  // The node is behind the one that gave the blockhash, or the nonce has just been used.
+  // The nonce has just been used, or the node is behind the one that gave it.
   throw value.err === 'BlockhashNotFound' ? new Error(message) : new NotAppliedError(message);
 }
