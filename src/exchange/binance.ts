@@ -88,6 +88,7 @@ export function binanceSpot(options: BinanceOptions): ExchangeVenue<BinanceOrder
     clientOrderId: (operationId) => operationId,
     sign: (order, { clientOrderId }) =>
       signed({ ...order, newClientOrderId: clientOrderId, newOrderRespType: 'RESULT' }),
+    signsLocally: true,
     send: async ({ bytes, timeoutMs }) => answerOf(await request({ path: PATH, body: bytes, timeoutMs })),
     async find({ order, clientOrderId, timeoutMs }) {
       const query = signed({ symbol: order.symbol, origClientOrderId: clientOrderId });

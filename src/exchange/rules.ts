@@ -16,15 +16,19 @@ export interface ExchangeTerms<Order, Result> {
   memory: { sent: true; result: Result };
 }
 
+type OrderOp<Order, Result> = Steps<ExchangeTerms<Order, Result>>;
+
 /** Turns an exchange's rules into the steps of the shared flow. */
 export class ExchangeRules<Order, Result> implements Venue<ExchangeTerms<Order, Result>> {
   readonly #venue: ExchangeVenue<Order, Result>;
   readonly #settings: SenderSettings;
+  readonly signAhead: ExchangeRules<Order, Result>['sign'] | undefined;
   #lastTime = 0;
 
   constructor(venue: ExchangeVenue<Order, Result>, settings: SenderSettings) {
     this.#venue = venue;
     this.#settings = settings;
+    if (venue.signsLocally && !venue.mayResend) this.signAhead = (id, saved) => this.sign(id, saved);
   }
 
   async account(): Promise<string> {
@@ -40,7 +44,7 @@ export class ExchangeRules<Order, Result> implements Venue<ExchangeTerms<Order, 
     return { hash: clientOrderId, bytes, at: Date.now() };
   }
 
-  async send(op: Steps<ExchangeTerms<Order, Result>>): Promise<void> {
+  async send(op: OrderOp<Order, Result>): Promise<void> {
     let answer: OrderAnswer<Result>;
     try {
       answer = await this.#venue.send(this.#signedOrder(op));
@@ -59,7 +63,7 @@ export class ExchangeRules<Order, Result> implements Venue<ExchangeTerms<Order, 
     if (answer?.outcome === 'not-applied' && !op.saved.resent) await op.free(reason);
   }
 
-  watch(ops: Steps<ExchangeTerms<Order, Result>>[]): Promise<void> {
+  watch(ops: OrderOp<Order, Result>[]): Promise<void> {
     const due = ops.filter((op) => !op.sending && op.mayLook());
     return each(due, (op) => this.#look(op));
   }
@@ -68,7 +72,7 @@ export class ExchangeRules<Order, Result> implements Venue<ExchangeTerms<Order, 
     await this.#venue.close?.();
   }
 
-  async #look(op: Steps<ExchangeTerms<Order, Result>>): Promise<void> {
+  async #look(op: OrderOp<Order, Result>): Promise<void> {
     const { memory } = op;
     const signed = this.#signedOrder(op);
     const found = memory.result === undefined ? await this.#find(op, signed) : memory.result;
@@ -85,7 +89,7 @@ export class ExchangeRules<Order, Result> implements Venue<ExchangeTerms<Order, 
   }
 
   async #find(
-    op: Steps<ExchangeTerms<Order, Result>>,
+    op: OrderOp<Order, Result>,
     signed: SignedOrder<Order>,
   ): Promise<Result | undefined | typeof NO_ANSWER> {
     try {
@@ -96,7 +100,7 @@ export class ExchangeRules<Order, Result> implements Venue<ExchangeTerms<Order, 
     }
   }
 
-  #signedOrder({ saved, newest }: Steps<ExchangeTerms<Order, Result>>): SignedOrder<Order> {
+  #signedOrder({ saved, newest }: OrderOp<Order, Result>): SignedOrder<Order> {
     const timeoutMs = this.#settings.requestTimeoutMs;
     return { order: saved.intent, clientOrderId: newest.hash, bytes: newest.bytes, timeoutMs };
   }

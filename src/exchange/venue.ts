@@ -30,6 +30,8 @@ export interface ExchangeVenue<Order, Result> {
   clientOrderId(operationId: string): string;
   /** The request, which is stored and then sent. It must hold no secret. */
   sign(order: Order, context: SigningContext): string | Promise<string>;
+  /** `sign` is quick, and asks nobody. It may then be called for a retry too, which saves a new order one commit. */
+  signsLocally?: boolean;
   /** Sends it once. `not-applied` says that this copy was refused for good. A throw counts as unknown. */
   send(signed: SignedOrder<Order>): Promise<OrderAnswer<Result>>;
   /** The order, if the venue shows it. That it does not is never taken for proof. */

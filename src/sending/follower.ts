@@ -18,9 +18,10 @@ const TAKE_OVER_AFTER_MS = 1000;
 /** The reconcile loop: it drives one account's unfinished operations to their ends, with or without a caller. */
 export class Follower<T extends Terms> {
   readonly ops = new Map<string, Followed<T>>();
+  /** Claims and steps under way, which `close` waits for. */
+  readonly activity = new Activity();
   readonly #settings: SenderSettings;
   readonly #venue: Venue<T>;
-  readonly #activity = new Activity();
   readonly #watching: Ticker;
   readonly #tending: Promise<Ticker | undefined>;
   #engine: Engine | undefined;
@@ -78,7 +79,7 @@ export class Follower<T extends Terms> {
   async guard(op: Followed<T>, step: (steps: Steps<T>) => Promise<unknown>): Promise<void> {
     const steps = this.stepsOf(op);
     try {
-      await this.#activity.during(() => step(steps));
+      await this.activity.during(() => step(steps));
     } catch (error) {
       if (!this.closed) steps.tell('error', messageOf(error));
     }
@@ -103,7 +104,7 @@ export class Follower<T extends Terms> {
 
   async #close(): Promise<void> {
     const stopped = Promise.all([this.#watching.stop(), this.#tending.then((ticker) => ticker?.stop())]);
-    await this.#activity.idle();
+    await this.activity.idle();
     for (const op of this.ops.values()) {
       const message = 'The sender was closed before the operation ended. Retry with the same key.';
       op.fail(new RetrysafeError('LEDGER_CLOSED', message, { operationId: op.record.name.id }));

@@ -13,8 +13,8 @@ import type { Saved, Terms } from './saved.js';
 import type { Steps } from './steps.js';
 import { SUBMITTED, type Venue } from './venue.js';
 
-/** A claim is tried again only when the record in its way has just gone. */
-const MAX_CLAIMS = 5;
+/** A round is lost only when someone else has just changed the record, so a few are enough. */
+const MAX_ROUNDS = 5;
 
 /** What every sender can do besides sending. */
 export interface SenderControls {
@@ -29,10 +29,12 @@ export interface SenderControls {
 /** The callers' side of a sender: it names operations, claims them, and waits. */
 export class Sender<T extends Terms> {
   readonly #settings: SenderSettings;
+  readonly #venue: Venue<T>;
   readonly #follower: Follower<T>;
 
   constructor(settings: SenderSettings, venue: Venue<T>) {
     this.#settings = settings;
+    this.#venue = venue;
     this.#follower = new Follower(settings, venue);
   }
 
@@ -66,22 +68,15 @@ export class Sender<T extends Terms> {
     const named = this.#nameOf(request);
     const account = await this.#account(named);
     const name = { ...named, fingerprint: fingerprintOf({ account, intent }) };
-    const { ledger, windowMs } = this.#settings;
 
-    for (let claims = 0; claims < MAX_CLAIMS; claims++) {
+    for (let round = 0; round < MAX_ROUNDS; round++) {
+      const saved: Saved<T> = { account, intent, hints, signed: [] };
+      // A failure here says nothing of an earlier call. It comes again after the claim, where it does.
+      const ahead = await this.#venue.signAhead?.(name.id, saved).catch(() => undefined);
+      if (ahead) saved.signed.push(ahead);
       if (request.signal?.aborted) throw outcomeUnknown(name, 'the call was aborted', request.signal.reason);
-      const found = await SendingRecord.claim<T>(ledger, name, windowMs, {
-        account,
-        intent,
-        hints,
-        signed: [],
-      });
-      if (!found) continue;
-      this.#assertOpen();
-      if (found instanceof SendingRecord) return this.#start(this.#follower.add(found, true), wait);
-      if (found.fingerprint !== name.fingerprint) replayOrRefuse(name, { type: 'mismatch', record: found });
-      if (found.state === 'done') return replayOrRefuse(name, { type: 'done', record: found });
-      return this.#join(this.#follower.add(SendingRecord.of(ledger, found), false), wait);
+      const claimed = await this.#follower.activity.during(() => this.#claim(name, saved, wait));
+      if (claimed) return claimed.answer;
     }
     return replayOrRefuse(name, { type: 'running' });
   }
@@ -105,7 +100,7 @@ export class Sender<T extends Terms> {
     if (stored.state === 'done') return replayOrRefuse(name, { type: 'done', record: stored });
 
     const op = this.#follower.add(record, false);
-    for (let rounds = 0; rounds < MAX_CLAIMS; rounds++) {
+    for (let round = 0; round < MAX_ROUNDS; round++) {
       await op.record.refresh();
       // That the step was not taken says nothing of the operation, whose bytes are still out.
       const take = (): Promise<boolean> =>
@@ -117,18 +112,33 @@ export class Sender<T extends Terms> {
     return replayOrRefuse(name, { type: 'running' });
   }
 
+  /** Starts the operation, or joins the one in its way. Undefined if that has just gone. */
+  async #claim(name: RecordName, saved: Saved<T>, wait: Wait): Promise<{ answer: T['result'] } | undefined> {
+    const { ledger, windowMs } = this.#settings;
+    this.#assertOpen();
+    const found = await SendingRecord.claim(ledger, name, windowMs, saved);
+    if (!found) return undefined;
+    const won = found instanceof SendingRecord;
+    // Bytes that were stored with the claim have only this one chance to be sent.
+    if (!won || saved.signed.length === 0) this.#assertOpen();
+    if (won) return { answer: this.#start(this.#follower.add(found, true), wait) };
+    if (found.fingerprint !== name.fingerprint) replayOrRefuse(name, { type: 'mismatch', record: found });
+    if (found.state === 'done') return { answer: replayOrRefuse(name, { type: 'done', record: found }) };
+    return { answer: this.#join(this.#follower.add(SendingRecord.of(ledger, found), false), wait) };
+  }
+
   #start(op: Followed<T>, wait: Wait): Promise<T['result']> {
     const answer = op.wait(wait);
-    const sign = async (steps: Steps<T>): Promise<void> => {
+    const begin = async (steps: Steps<T>): Promise<void> => {
       try {
-        await steps.sign();
+        await steps.begin();
       } catch (error) {
         op.fail(op.unknown(messageOf(error), error));
         throw error;
       }
       if (wait.depth > SUBMITTED) this.#follower.wake();
     };
-    void this.#follower.guard(op, sign);
+    void this.#follower.guard(op, begin);
     return answer;
   }
 
@@ -156,7 +166,7 @@ export class Sender<T extends Terms> {
     try {
       return await this.#follower.account();
     } catch (error) {
-      if (error instanceof RetrysafeError && error.code === 'INVALID_ARGUMENT') throw error;
+      if (hasCode(error, 'INVALID_ARGUMENT')) throw error;
       // The record has not been read, so an earlier call may have sent it.
       throw outcomeUnknown(name, `this call sent nothing: ${messageOf(error)}`, error);
     }

@@ -8,7 +8,7 @@ import type { Followed } from './followed.js';
 import type { SenderSettings } from './options.js';
 import type { Change } from './record.js';
 import { liveOf, type Saved, type Terms } from './saved.js';
-import type { Venue } from './venue.js';
+import { FINAL, type Venue } from './venue.js';
 
 /** Bounds a record, which holds everything that was ever signed for it. */
 export const MAX_SIGNED = 32;
@@ -72,6 +72,13 @@ export class Steps<T extends Terms> {
     return true;
   }
 
+  /** The first step of whoever won the claim, which may have stored the bytes already. */
+  begin(): Promise<void> {
+    if (this.saved.signed.length === 0) return this.sign();
+    this.tell('signed');
+    return this.send();
+  }
+
   /** Signs an operation that has nothing live, stores the bytes, and sends them. */
   async sign(): Promise<void> {
     const op = this.#op;
@@ -123,7 +130,7 @@ export class Steps<T extends Terms> {
       if (await this.#change({ saved: { ...this.saved, seen: undefined }, result })) this.tell('done');
     } catch (error) {
       // It is true whether or not the store has it, and a later pass records it.
-      this.#op.answer(result, Number.POSITIVE_INFINITY);
+      this.#op.answer(result, FINAL);
       throw error;
     }
   }

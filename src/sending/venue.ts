@@ -10,6 +10,11 @@ export interface Venue<T extends Terms> {
    * would not help.
    */
   sign(id: string, saved: Saved<T>): Promise<T['signed']>;
+  /**
+   * Signs before the claim, so that one commit stores both. Only where signing leaves no trace, and where nobody but
+   * the claim's winner ever sends: the bytes of a claim that lands after it was refused must stay unsent.
+   */
+  signAhead?: Venue<T>['sign'];
   /** Sends bytes that are stored, once, and tells `op` what came of it. */
   send(op: Steps<T>, signed: T['signed']): Promise<void>;
   /** Reads the venue once for all of these, and takes each one's next step. */

@@ -1,4 +1,5 @@
 import { generateKeyPairSync } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { expect, test } from 'vitest';
 import { binanceSpot, createExchangeSender } from '../../src/exchange/index.js';
@@ -6,6 +7,8 @@ import { notApplied } from '../../src/index.js';
 import { freePort } from '../support/api.js';
 import { startBinance } from '../support/exchanges.js';
 import { faultProxy } from '../support/fault-proxy.js';
+import { gate } from '../support/gate.js';
+import { testLedger } from '../support/ledger.js';
 import { senderBench } from '../support/senders.js';
 
 const [apiKey, secret] = ['the-api-key-1234', 'the-hmac-secret-5678'];
@@ -22,7 +25,7 @@ async function setUp() {
   });
   const open = (own = {}, options = {}) => bench.open({ venue: venue(own), ...options });
   const looks = () => proxy.exchanges.filter(({ request }) => request.method === 'GET').length;
-  return { ...bench, binance, proxy, open, looks, sender: await open() };
+  return { ...bench, binance, proxy, venue, open, looks, sender: await open() };
 }
 
 test('the stand-in fills the same bytes twice, as Binance does once the first order is no longer open', async () => {
@@ -104,6 +107,57 @@ test('a rejection, a bad key or no connection is not applied, frees the key and 
   expect(failures[0].message).toContain('insufficient balance');
   expect(inspect(failures)).not.toContain('the-api-key');
   expect([await record(buy.key), binance.orders]).toEqual([undefined, []]);
+});
+
+test('an order takes two commits, and its bytes are in the first before they are sent', async () => {
+  const { binance, open, ledger, store, link, batches, record, heard } = await setUp();
+  const postsAtCommit = [];
+  link.write = (writes) => store.write(writes).finally(() => postsAtCommit.push(binance.posts.length));
+  await (await open({}, { ledger })).send(buy);
+  expect(postsAtCommit).toEqual([0, 1]);
+  const [{ bytes }] = (await record(buy.key)).saved.signed;
+  expect(String(batches[0][0].notes)).toContain(bytes);
+  expect(binance.posts).toEqual([Object.fromEntries(new URLSearchParams(bytes))]);
+  expect(heard('signed')).toHaveLength(1);
+});
+
+test('a claim that lands after it was refused is withdrawn, and a retry places the order', async () => {
+  const { binance, open } = await setUp();
+  const { ledger, store, link } = await testLedger({ storeTimeout: 50 });
+  const sender = await open({}, { ledger });
+  const [stall, landed] = [gate(), gate()];
+  link.write = async (writes) => {
+    if (writes[0].type !== 'insert') return store.write(writes);
+    await stall.opened;
+    return store.write(writes).finally(landed.open);
+  };
+  await expect(sender.send(buy)).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE' });
+  stall.open();
+  await landed.opened;
+  await expect.poll(() => ledger.get({ kind: 'binance', key: buy.key })).toBeUndefined();
+  expect(binance.posts).toEqual([]);
+  expect(await sender.send(buy)).toMatchObject({ orderId: 1 });
+});
+
+test('a sender that is closed during a claim still sends the order that it has stored', async () => {
+  const { binance, open, ledger, store, link } = await setUp();
+  const sender = await open({}, { ledger });
+  link.write = async (writes) => {
+    void sender.close();
+    await sleep(20);
+    return store.write(writes);
+  };
+  expect(await sender.send(buy)).toMatchObject({ orderId: 1 });
+  expect(binance.posts).toHaveLength(1);
+});
+
+test('a retry gets the first result even if it cannot be signed, and a new order is then not applied', async () => {
+  const { sender, open, venue, record } = await setUp();
+  const first = await sender.send(buy);
+  const broken = await open({}, { venue: { ...venue(), sign: () => Promise.reject(new Error('no key')) } });
+  expect(await broken.send(buy)).toEqual(first);
+  await expect(broken.send({ ...buy, key: 'hedge-2' })).rejects.toMatchObject({ code: 'NOT_APPLIED' });
+  expect(await record('hedge-2')).toBeUndefined();
 });
 
 test('after a 429 nothing is sent until the pause is over', async () => {
