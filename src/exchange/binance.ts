@@ -1,4 +1,4 @@
-import { createHmac, createPrivateKey, type KeyObject, sign } from 'node:crypto';
+import type { KeyObject } from 'node:crypto';
 import { digest } from '../base/digest.js';
 import { type Duration, parseDuration } from '../base/duration.js';
 import { invalid } from '../base/errors.js';
@@ -6,6 +6,7 @@ import { assertMembers } from '../base/members.js';
 import { retryAfterMs } from '../retry/retry-after.js';
 import { Endpoint, type HttpReply, type HttpRequest } from '../rpc/endpoint.js';
 import { parseReply } from '../rpc/messages.js';
+import { signerFor } from './binance-signer.js';
 import { readDecimal } from './decimal.js';
 import { answerByHttp } from './http-answer.js';
 import type { ExchangeVenue, OrderAnswer } from './venue.js';
@@ -75,7 +76,8 @@ export function binanceSpot(options: BinanceOptions): ExchangeVenue<BinanceOrder
     }
     const { end, text } = await endpoint.request(details);
     if ('status' in end && (end.status === 429 || end.status === 418)) {
-      quietUntil = performance.now() + (retryAfterMs(end.headers?.get('retry-after'), Date.now()) ?? 0);
+      const pauseMs = retryAfterMs(end.headers?.get('retry-after'), Date.now()) ?? 0;
+      quietUntil = Math.max(quietUntil, performance.now() + pauseMs);
     }
     return { end, text: endpoint.redact(text) };
   };
@@ -133,14 +135,4 @@ function normalize(order: BinanceOrder): BinanceOrder {
       throw invalid(`${name} must be a string or a whole number.`);
     }),
   ) as BinanceOrder;
-}
-
-function signerFor(secret: string | KeyObject): (query: string) => string {
-  if (!secret) throw invalid('binanceSpot needs a secret.');
-  if (typeof secret === 'string' && !secret.includes('-----BEGIN')) {
-    return (query) => createHmac('sha256', secret).update(query).digest('hex');
-  }
-  const key = typeof secret === 'string' ? createPrivateKey(secret) : secret;
-  const algorithm = key.asymmetricKeyType === 'rsa' ? 'sha256' : null;
-  return (query) => sign(algorithm, Buffer.from(query), key).toString('base64');
 }

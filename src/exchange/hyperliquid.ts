@@ -65,8 +65,10 @@ export function hyperliquid(options: HyperliquidOptions): ExchangeVenue<Hyperliq
     const signature = await signL1Action({ wallet, action, isTestnet, ...envelope });
     return JSON.stringify({ action, signature, ...envelope });
   };
-  const post = (path: string, body: string, timeoutMs: number): Promise<HttpReply> =>
-    endpoint.request({ path, body, timeoutMs });
+  const post = async (path: string, body: string, timeoutMs: number): Promise<HttpReply> => {
+    const { end, text } = await endpoint.request({ path, body, timeoutMs });
+    return { end, text: endpoint.redact(text) };
+  };
 
   return {
     name: 'hyperliquid',

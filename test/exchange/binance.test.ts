@@ -4,7 +4,7 @@ import { inspect } from 'node:util';
 import { expect, test } from 'vitest';
 import { binanceSpot, createExchangeSender } from '../../src/exchange/index.js';
 import { notApplied } from '../../src/index.js';
-import { freePort } from '../support/api.js';
+import { freePort, serve } from '../support/api.js';
 import { startBinance } from '../support/exchanges.js';
 import { faultProxy } from '../support/fault-proxy.js';
 import { gate } from '../support/gate.js';
@@ -166,6 +166,28 @@ test('after a 429 nothing is sent until the pause is over', async () => {
   for (let call = 0; call < 2; call++)
     await expect(sender.send(buy)).rejects.toMatchObject({ code: 'NOT_APPLIED' });
   expect(proxy.exchanges).toHaveLength(1);
+});
+
+test('a later 429 does not shorten the pause that an earlier one asked for', async () => {
+  const { open } = await setUp();
+  const waiting = [];
+  const sender = await open({ url: await serve((_, response) => void waiting.push(response)) });
+  const sends = ['a', 'b'].map((key) => sender.send({ ...buy, key }).catch((error) => error));
+  await expect.poll(() => waiting).toHaveLength(2);
+  waiting[0].writeHead(418, { 'Retry-After': '120' }).end();
+  await Promise.race(sends);
+  waiting[1].writeHead(429).end();
+  await Promise.all(sends);
+  await expect(sender.send({ ...buy, timeout: '1s' })).rejects.toThrow('asked for a pause');
+  expect(waiting).toHaveLength(2);
+});
+
+test('a key that Binance could not use is refused at once', () => {
+  const { publicKey } = generateKeyPairSync('ed25519');
+  const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  for (const bad of [publicKey, publicKey.export({ type: 'spki', format: 'pem' }), privateKey, 7]) {
+    expect(() => binanceSpot({ url: 'http://127.0.0.1:1', apiKey, secret: bad })).toThrow('secret must be');
+  }
 });
 
 test.each(['ed25519', 'rsa'])('an %s key signs', async (type) => {

@@ -3,6 +3,7 @@ import { generatePrivateKey, privateKeyToAccount } from 'viem/accounts';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { hyperliquid } from '../../src/exchange/hyperliquid.js';
 import { createExchangeSender } from '../../src/exchange/index.js';
+import { serve } from '../support/api.js';
 import { startHyperliquid } from '../support/exchanges.js';
 import { faultProxy } from '../support/fault-proxy.js';
 import { testLedger } from '../support/ledger.js';
@@ -159,4 +160,14 @@ test('bad orders are refused by name', async () => {
     );
   }
   expect(exchange.posts).toEqual([]);
+});
+
+test("a key in a provider's URL is kept out of errors and events", async () => {
+  const { open, events } = await setUp();
+  const origin = await serve(
+    (request, response) => void response.writeHead(404).end(`No route ${request.url}`),
+  );
+  const error = await (await open({ url: `${origin}/the-provider-key` })).send(buy).catch((thrown) => thrown);
+  expect(error.message).toContain('No route /***/exchange');
+  expect(JSON.stringify(events)).not.toContain('the-provider-key');
 });
