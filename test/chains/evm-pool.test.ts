@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { toHex } from '../../src/chains/evm/terms.js';
+import { toHex } from '../../src/chains/evm/hex.js';
 import { ETHER, evmBench, FINALITY, GWEI, newAddress } from '../support/evm.js';
 import { gate } from '../support/gate.js';
 import { loseRequest, rpcError } from '../support/rpc-server.js';

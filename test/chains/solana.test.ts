@@ -256,6 +256,8 @@ test('bad input, a bad nonce account, too large a transaction and another cluste
     [{ ...pay, instructions: [memo] }, 'not both'],
     [{ ...pay, commitment: 'max' }, 'commitment'],
     [{ key: 'k', instructions: [memo] }, 'does not make a transaction'],
+    [{ key: 'k', instructions: [{ ...memo, accounts: {} }] }, 'accounts must be an array'],
+    [{ key: 'k', instructions: [{ ...memo, accounts: [null] }] }, 'account must be an address'],
     [{ ...pay, nonceAccount: await newAddress() }, 'not a nonce account'],
     [{ ...pay, nonceAccount: await cluster.nonceAccount(await newAddress()) }, 'not among the signers'],
   ];

@@ -5,13 +5,15 @@ import type { Saved } from '../../sending/saved.js';
 import { MAX_SIGNED } from '../../sending/steps.js';
 import { Turnstile } from '../../sending/turnstile.js';
 import { SUBMITTED } from '../../sending/venue.js';
-import { type ChainNode, isAnswer, type Nodes } from '../nodes.js';
+import { type ChainNode, isAnswer } from '../node.js';
+import type { Nodes } from '../nodes.js';
 import { type Delivery, deliveryOf, isHeld } from './delivery.js';
 import { bumpedFees, capOf, feesOf, firstFees, leastReplacement, type Market } from './fees.js';
+import type { Hex } from './hex.js';
 import { Nonces } from './nonces.js';
 import { Quotes } from './quote.js';
 import { type EthersSigner, signTransaction, type Unsigned, type ViemAccount } from './signer.js';
-import { type EvmIntent, type EvmOp, type EvmSigned, type EvmTerms, type Hex } from './terms.js';
+import type { EvmIntent, EvmOp, EvmSigned, EvmTerms } from './terms.js';
 
 /** A signer, which may be a remote service or a device, gets this many times as long as a node. */
 const SIGNER_PATIENCE = 6;
@@ -45,18 +47,17 @@ export class Account {
 
   /** Signs on a new nonce. All that can be refused comes before the nonce is taken. */
   async sign(id: string, { intent, hints, signed }: Saved<EvmTerms>): Promise<EvmSigned> {
-    const quote = await this.#quotes.of(intent, hints?.gas);
-    const { gas } = quote;
-    const fees = firstFees(quote.market, this.settings.maxFeePerGas);
+    const { gas, market, height, balance, pendingCount } = await this.#quotes.of(intent, hints?.gas);
+    const fees = firstFees(market, this.settings.maxFeePerGas);
     const cost = BigInt(intent.value) + gas * fees.maxFee;
-    if (cost > quote.balance) {
+    if (cost > balance) {
       throw new NotAppliedError(
-        `insufficient funds: it may cost ${cost} wei, and ${this.address} has ${quote.balance}.`,
+        `insufficient funds: it may cost ${cost} wei, and ${this.address} has ${balance}.`,
       );
     }
-    const floor = Math.max(quote.pendingCount, ...signed.map((dead) => dead.nonce + 1));
+    const floor = Math.max(pendingCount, ...signed.map((dead) => dead.nonce + 1));
     const nonce = await this.nonces.allot(id, floor);
-    return this.#sign({ intent, nonce, gas, fees, height: quote.height });
+    return this.#sign({ intent, nonce, gas, fees, height });
   }
 
   async send(op: EvmOp, signed: EvmSigned): Promise<void> {
@@ -85,22 +86,20 @@ export class Account {
     if (op.saved.cancelled || op.saved.seen) return true;
     if (op.live.length === 0) return op.note({ cancelled: true });
     const intent = this.#nothing();
-    const quote = await this.#quotes.of(intent);
-    const { gas } = quote;
+    const { gas, market, height } = await this.#quotes.of(intent);
     const last = feesOf(op.newest);
     // One step past the cap if need be, or a transaction at the cap could never be withdrawn.
-    const fees = bumpedFees(last, quote.market, this.#capOf(op)) ?? leastReplacement(last);
-    const signed = await this.#sign({ intent, nonce: op.newest.nonce, gas, fees, height: quote.height });
+    const fees = bumpedFees(last, market, this.#capOf(op)) ?? leastReplacement(last);
+    const signed = await this.#sign({ intent, nonce: op.newest.nonce, gas, fees, height });
     return op.replace({ ...signed, cancel: true }, { cancelled: true });
   }
 
   /** Uses up a nonce that no operation has. It moves nothing, so it needs no record and may be repeated. */
   async fill(nonce: number, to: ChainNode): Promise<boolean> {
     const intent = this.#nothing();
-    const quote = await this.#quotes.of(intent);
-    const { gas } = quote;
-    const fees = firstFees(quote.market, this.settings.maxFeePerGas);
-    const signed = await this.#sign({ intent, nonce, gas, fees, height: quote.height });
+    const { gas, market, height } = await this.#quotes.of(intent);
+    const fees = firstFees(market, this.settings.maxFeePerGas);
+    const signed = await this.#sign({ intent, nonce, gas, fees, height });
     const { delivery } = await this.#broadcast(signed, undefined, to);
     const reason = `Nonce ${nonce} had no operation, and held up those after it.`;
     if (delivery === 'accepted') this.settings.emit({ type: 'gap-filled', hash: signed.hash, reason });

@@ -1,7 +1,7 @@
 import { invalid } from '../../base/errors.js';
 import { readAmount } from '../amount.js';
-import { isBytes, keccakHex } from './signer.js';
-import type { EvmIntent, Hex } from './terms.js';
+import { type Hex, isBytes, keccakHex } from './hex.js';
+import type { EvmIntent } from './terms.js';
 
 /** geth's pool takes 128 KiB at most. Bytes that no node takes would hold their nonce until they were cancelled. */
 const MAX_DATA_BYTES = 127 * 1024;

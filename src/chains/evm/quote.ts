@@ -1,9 +1,11 @@
 /** What a node must be asked before a transaction is signed. */
 import { NotAppliedError } from '../../base/errors.js';
 import { isPassing } from '../../rpc/judge.js';
-import { type ChainNode, isAnswer, type Nodes } from '../nodes.js';
+import { type ChainNode, isAnswer } from '../node.js';
+import type { Nodes } from '../nodes.js';
 import type { Market } from './fees.js';
-import { type EvmIntent, type Hex, toHex } from './terms.js';
+import { type Hex, toHex } from './hex.js';
+import type { EvmIntent } from './terms.js';
 import { View } from './view.js';
 
 const TRANSFER_GAS = 21_000n;

@@ -12,9 +12,10 @@ import { FINAL, SUBMITTED } from '../../sending/venue.js';
 import { readAmount } from '../amount.js';
 import { Nodes } from '../nodes.js';
 import { Account, type EvmSettings } from './account.js';
+import type { Hex } from './hex.js';
 import { type EvmTransfer, readGas, readIntent } from './intent.js';
 import { addressOf, assertAccount, type EthersSigner, type ViemAccount } from './signer.js';
-import type { EvmResult, EvmTerms, Hex } from './terms.js';
+import type { EvmResult, EvmTerms } from './terms.js';
 import { Watcher } from './watcher.js';
 
 /** Until a node has it, until so many blocks hold it, or until it can no longer be reorged. */

@@ -1,7 +1,7 @@
-import { keccak_256 } from '@noble/hashes/sha3';
 import { invalid } from '../../base/errors.js';
 import type { Fees } from './fees.js';
-import type { EvmIntent, EvmSigned, Hex } from './terms.js';
+import { isBytes, keccakHex } from './hex.js';
+import type { EvmIntent, EvmSigned } from './terms.js';
 
 /** A viem local account. */
 export interface ViemAccount {
@@ -60,12 +60,4 @@ export async function signTransaction(
     maxPriorityFeePerGas: tip?.toString(),
     height,
   };
-}
-
-export function keccakHex(bytes: Uint8Array): string {
-  return Buffer.from(keccak_256(bytes)).toString('hex');
-}
-
-export function isBytes(value: unknown): value is Hex {
-  return typeof value === 'string' && value.length % 2 === 0 && /^0x[\da-fA-F]*$/.test(value);
 }

@@ -1,9 +1,8 @@
 import type { Signed } from '../../sending/saved.js';
 import type { Steps } from '../../sending/steps.js';
-import type { ChainNode } from '../nodes.js';
+import type { ChainNode } from '../node.js';
 import type { Delivery } from './delivery.js';
-
-export type Hex = `0x${string}`;
+import type { Hex } from './hex.js';
 
 export interface EvmIntent {
   /** In lower case. Null creates a contract. */
@@ -58,11 +57,3 @@ export interface EvmTerms {
 }
 
 export type EvmOp = Steps<EvmTerms>;
-
-export function toHex(number: number | bigint): Hex {
-  return `0x${number.toString(16)}`;
-}
-
-export function byNonce(a: EvmOp, b: EvmOp): number {
-  return a.newest.nonce - b.newest.nonce;
-}

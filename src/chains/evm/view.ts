@@ -1,6 +1,6 @@
-import { type ChainNode, unlessRefused } from '../nodes.js';
+import { type ChainNode, unlessRefused } from '../node.js';
 import type { Market } from './fees.js';
-import { type Hex, toHex } from './terms.js';
+import { type Hex, toHex } from './hex.js';
 
 export interface Block<Transaction = Hex> {
   number: Hex;

@@ -1,12 +1,12 @@
 import { each } from '../../sending/steps.js';
 import type { Follow } from '../../sending/venue.js';
-import type { ChainNode } from '../nodes.js';
+import type { ChainNode } from '../node.js';
 import type { Account } from './account.js';
 import { Gaps } from './gaps.js';
 import { confirm, explain, type Heights, markSeen } from './mined.js';
 import { bump, resend } from './pool.js';
 import { findResults } from './receipts.js';
-import { byNonce, type EvmOp } from './terms.js';
+import type { EvmOp } from './terms.js';
 import { type Block, View } from './view.js';
 
 /** With no new block, the pool is still looked at after this many polls. */
@@ -31,7 +31,8 @@ export class Watcher {
   }
 
   watch(ops: EvmOp[], follow: Follow): Promise<void> {
-    return this.#account.settings.nodes.next((node) => this.#read(node, ops.toSorted(byNonce), follow));
+    const byNonce = ops.toSorted((a, b) => a.newest.nonce - b.newest.nonce);
+    return this.#account.settings.nodes.next((node) => this.#read(node, byNonce, follow));
   }
 
   async #read(node: ChainNode, ops: EvmOp[], follow: Follow): Promise<void> {

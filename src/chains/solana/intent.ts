@@ -35,11 +35,12 @@ export function readAddress(name: string, value: unknown): string {
 function plain(instruction: Instruction, signers: string[]): StoredInstruction {
   const programAddress = readAddress("An instruction's programAddress", instruction?.programAddress);
   const { accounts = [], data = new Uint8Array() } = instruction;
+  if (!Array.isArray(accounts)) throw invalid("An instruction's accounts must be an array.");
   if (!(data instanceof Uint8Array)) throw invalid("An instruction's data must be a Uint8Array.");
   return {
     programAddress,
     accounts: accounts.map((account) => {
-      const [address, role] = [readAddress("An instruction's account", account.address), account.role];
+      const [address, role] = [readAddress("An instruction's account", account?.address), account.role];
       if (![0, 1, 2, 3].includes(role)) throw invalid(`The role of ${address} must be an AccountRole.`);
       if (isSignerRole(role) && !signers.includes(address)) {
         throw invalid(`${address} must sign, so it must be among the sender's signers.`);

@@ -1,5 +1,5 @@
 import { getBase58Decoder } from '@solana/kit';
-import type { ChainNode } from '../nodes.js';
+import type { ChainNode } from '../node.js';
 import { SYSTEM_PROGRAM } from './intent.js';
 import type { InContext } from './terms.js';
 

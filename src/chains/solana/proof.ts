@@ -5,7 +5,7 @@
  * 2. After that, a node which has reached that block has no status for them.
  * 3. That node's history covers their whole lifetime. A pruned ledger and a storage error both look like null.
  */
-import { type ChainNode, unlessRefused } from '../nodes.js';
+import { type ChainNode, unlessRefused } from '../node.js';
 import { readNonce } from './nonce-account.js';
 import { resultOf, type SolanaOp, type SolanaResult, type SolanaSigned } from './terms.js';
 

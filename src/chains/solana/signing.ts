@@ -21,7 +21,8 @@ import {
 import { messageOf, NotAppliedError } from '../../base/errors.js';
 import { stringifyJson } from '../../rpc/json.js';
 import type { Saved } from '../../sending/saved.js';
-import type { ChainNode, Nodes } from '../nodes.js';
+import type { ChainNode } from '../node.js';
+import type { Nodes } from '../nodes.js';
 import { readNonce } from './nonce-account.js';
 import type { InContext, SolanaIntent, SolanaSigned, SolanaTerms } from './terms.js';
 

@@ -1,4 +1,4 @@
-import type { ChainNode } from '../nodes.js';
+import type { ChainNode } from '../node.js';
 import type { InContext, SolanaOp } from './terms.js';
 
 const MAX_SIGNATURES = 256;

@@ -1,6 +1,6 @@
 import type { Signed } from '../../sending/saved.js';
 import type { Steps } from '../../sending/steps.js';
-import type { ChainNode } from '../nodes.js';
+import type { ChainNode } from '../node.js';
 
 /** An instruction as plain data, with no signer in it. */
 export interface StoredInstruction {

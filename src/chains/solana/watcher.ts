@@ -1,6 +1,7 @@
 import { each } from '../../sending/steps.js';
 import { SUBMITTED } from '../../sending/venue.js';
-import type { ChainNode, Nodes } from '../nodes.js';
+import type { ChainNode } from '../node.js';
+import type { Nodes } from '../nodes.js';
 import { type End, endOfLife, proveAbsent } from './proof.js';
 import { readStatuses, type Status } from './statuses.js';
 import { resultOf, type SolanaOp, type SolanaSigned } from './terms.js';
