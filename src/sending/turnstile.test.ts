@@ -10,7 +10,7 @@ test('each group of a burst is committed by itself, in order, and none waits for
     return items;
   };
   const [turnstile, store] = [new Turnstile(), new Batcher({ clock: systemClock, timeoutMs: 5000, send })];
-  const burst = Array.from({ length: 40 }, (_, number) => number);
+  const burst = Array.from({ length: 80 }, (_, number) => number);
   await Promise.all(burst.map((number) => turnstile.pass().then(() => store.add(number))));
-  expect(commits).toEqual([burst.slice(0, 16), burst.slice(16, 32), burst.slice(32)]);
+  expect(commits).toEqual([burst.slice(0, 32), burst.slice(32, 64), burst.slice(64)]);
 });

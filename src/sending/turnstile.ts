@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 
-/** Signing takes about half a millisecond, with no I/O. */
-const PER_GROUP = 16;
+/** Signing takes about half a millisecond, with no I/O, and each group costs a commit. */
+const PER_GROUP = 32;
 /** A group commit gathers for as long as each turn of the event loop brings more, so some turns must bring nothing. */
 const QUIET_TURNS = 3;
 
