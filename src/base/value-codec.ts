@@ -4,6 +4,7 @@
  * What JSON lacks is a one-member object such as `{"$bigint":"12"}`. A member of the user's whose name starts
  * with `$` gains another. Records and fingerprints rest on this format, so it may grow but never change.
  */
+import { bufferOf } from './bytes.js';
 import { invalid } from './errors.js';
 
 const MAX_VALUE_DEPTH = 100;
@@ -35,11 +36,17 @@ export function canonicalValue(value: unknown): string | Buffer {
 }
 
 export function decodeValue(bytes: Uint8Array): unknown {
-  const buffer = Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  const buffer = bufferOf(bytes);
   const zero = buffer.indexOf(0);
   const text = buffer.toString('utf8', 0, zero < 0 ? buffer.length : zero);
   const json: unknown = JSON.parse(text);
-  return text.includes('"$') ? fromJson(json, buffer.subarray(zero + 1)) : json;
+  // The first search is ten times as fast as the second, which stops at every quote.
+  return text.includes('$') && text.includes('"$') ? fromJson(json, buffer.subarray(zero + 1)) : json;
+}
+
+/** As `JSON.stringify`, which is slow to start. */
+export function quote(text: string): string {
+  return NEEDS_ESCAPE.test(text) ? JSON.stringify(text) : `"${text}"`;
 }
 
 function encode(value: unknown, sorted: boolean): string | Buffer {
@@ -53,7 +60,7 @@ function encode(value: unknown, sorted: boolean): string | Buffer {
 function toJson(value: unknown, encoding: Encoding, depth: number): string {
   switch (typeof value) {
     case 'string':
-      return NEEDS_ESCAPE.test(value) ? JSON.stringify(value) : `"${value}"`;
+      return quote(value);
     case 'boolean':
       return String(value);
     case 'number':

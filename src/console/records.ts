@@ -1,5 +1,5 @@
 /** What people are shown of a record. */
-import { isSavedRequest } from '../http/protect.js';
+import { isSavedRequest } from '../http/saved-request.js';
 import type { Resolution } from '../ledger/history.js';
 import type { OperationRecord } from '../ledger/inspect.js';
 import type { Ledger } from '../ledger/ledger.js';

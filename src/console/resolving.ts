@@ -1,7 +1,7 @@
 /** A person's decision about unknown records. */
 import { invalid, messageOf, RetrysafeError } from '../base/errors.js';
 import { parseExactJson } from '../base/exact-json.js';
-import { isSavedRequest } from '../http/protect.js';
+import { isSavedRequest } from '../http/saved-request.js';
 import { toResponse, toStored } from '../http/stored-response.js';
 import type { OperationRecord } from '../ledger/inspect.js';
 import type { Ledger } from '../ledger/ledger.js';

@@ -1,5 +1,5 @@
 import { parseExactJson } from '../base/exact-json.js';
-import type { SavedRequest } from '../http/protect.js';
+import type { SavedRequest } from '../http/saved-request.js';
 import { toResponse, toStored } from '../http/stored-response.js';
 import { applied, type Check, notApplied, unknown, type Verdict } from '../ledger/verdicts.js';
 import { ask } from './side-request.js';

@@ -1,4 +1,5 @@
 /** The Idempotency-Key protocol, for any front: the gateway and each middleware only translate to this. */
+
 import { hasCode } from '../base/errors.js';
 import { claim, type Refusal } from '../ledger/claim.js';
 import { faultInName, operationId } from '../ledger/identity.js';
@@ -15,6 +16,7 @@ import { type HttpResponse, pathOf, type RequestHead, requestHeader } from './me
 import { problem } from './problems.js';
 import { Replies } from './replies.js';
 import type { Rules } from './rules.js';
+import type { SavedRequest } from './saved-request.js';
 
 const SAFE_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'QUERY']);
 
@@ -31,16 +33,6 @@ export type Admission =
   | { type: 'pass'; body?: Buffer }
   | { type: 'answer'; response: HttpResponse }
   | { type: 'run'; exchange: Exchange; body: Buffer };
-
-/** What the ledger keeps of a request, for checks and people. No query: it may hold credentials. */
-export interface SavedRequest {
-  method: string;
-  path: string;
-}
-
-export function isSavedRequest(saved: unknown): saved is SavedRequest {
-  return Object.keys(saved ?? {}).join() === 'method,path';
-}
 
 /** A request that is to be protected, and has yet to meet the ledger. */
 export interface Keyed {

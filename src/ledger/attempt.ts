@@ -70,7 +70,7 @@ export class Attempt implements Leaseholder {
       );
       this.confirmedAt = sentAt;
       // After a long pause the claim may have been settled by someone else, and the effect must not start on it.
-      if (result === true && leases.isLapsing(this)) result = await this.#write('running');
+      if (result === true && leases.isLapsing(this)) result = await this.#confirm();
       if (result !== true) return result;
     } catch (error) {
       this.#withdraw(error);
@@ -86,13 +86,13 @@ export class Attempt implements Leaseholder {
   async note(change: Partial<Notes>): Promise<void> {
     if (this.#phase !== 'running') throw this.#leaseLost('it has already ended');
     this.#note(change);
-    if ((await this.#write('running')) !== true) throw this.#fenced();
+    if ((await this.#confirm()) !== true) throw this.#fenced();
   }
 
   renew(): void {
     if (this.#renewing) return;
     this.#renewing = true;
-    void this.#write('running')
+    void this.#confirm()
       .then((result) => result === true || this.#fenced())
       .catch(() => {}) // The next tick tries again, and interrupts the attempt if the lease is running out.
       .finally(() => {
@@ -184,9 +184,14 @@ export class Attempt implements Leaseholder {
     }
   }
 
-  async #write(state: State, result: Uint8Array | null = null): Promise<true | StoredRecord | undefined> {
+  #write(state: State, result: Uint8Array | null = null): Promise<true | StoredRecord | undefined> {
+    return this.#engine.records.put(this.#update(this.token, state, result));
+  }
+
+  /** Extends the lease, and resolves as `#write` does. */
+  async #confirm(): Promise<true | StoredRecord | undefined> {
     const sentAt = this.#engine.clock.now();
-    const current = await this.#engine.records.put(this.#update(this.token, state, result));
+    const current = await this.#write('running');
     if (current === true) this.confirmedAt = Math.max(this.confirmedAt, sentAt);
     return current;
   }

@@ -1,9 +1,11 @@
 /** How operations are named. Stored records are found by these ids, so the computation must never change. */
+
 import { hash } from 'node:crypto';
 import { digest } from '../base/digest.js';
 import { invalid, messageOf } from '../base/errors.js';
 import { readUuid } from '../base/uuid.js';
-import { canonicalValue } from '../base/value-codec.js';
+import { canonicalValue, quote } from '../base/value-codec.js';
+import type { RecordName } from './store.js';
 
 export const MAX_NAME_LENGTH = 1024;
 /** NUL, which Postgres refuses, or half a surrogate pair, which every database would replace. */
@@ -21,12 +23,20 @@ export interface OperationName {
   key: string;
 }
 
+/** Checks a name that the user gave. */
+export function readName({ kind, scope = '', key }: OperationName, fingerprint = ''): RecordName {
+  assertName('kind', kind);
+  assertName('key', key);
+  if (scope !== '') assertName('scope', scope);
+  return { id: operationId({ kind, scope, key }), kind, scope, key, fingerprint };
+}
+
 export function operationId({ kind, scope = '', key }: OperationName): string {
-  return uuidOf([kind, scope, key]);
+  return uuidOf(`[${quote(kind)},${quote(scope)},${quote(key)}]`);
 }
 
 export function stepId(parentId: string, name: string): string {
-  return uuidOf([parentId, name]);
+  return uuidOf(JSON.stringify([parentId, name]));
 }
 
 export function fingerprintOf(input: unknown): string {
@@ -52,8 +62,8 @@ export function assertName(what: string, value: unknown): asserts value is strin
 }
 
 /** A version 8 UUID (RFC 9562), since that is the shape that other services accept as a key. */
-function uuidOf(parts: string[]): string {
-  const sum = hash('sha256', JSON.stringify(parts), 'binary');
+function uuidOf(json: string): string {
+  const sum = hash('sha256', json, 'binary');
   for (let at = 0; at < 16; at++) bytes[at] = sum.charCodeAt(at);
   bytes[6] = (sum.charCodeAt(6) & 0x0f) | 0x80;
   bytes[8] = (sum.charCodeAt(8) & 0x3f) | 0x80;

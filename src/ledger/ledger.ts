@@ -7,7 +7,7 @@ import { StoreUnavailableError } from './batcher.js';
 import { repeat } from './chores.js';
 import { createEngine, type Engine } from './engine.js';
 import { HISTORY_KIND, type Resolution, readHistory } from './history.js';
-import { assertName, type OperationName, operationId } from './identity.js';
+import { assertName, type OperationName, readName } from './identity.js';
 import { inspect, type OperationRecord, type RecordFilter } from './inspect.js';
 import type { Effect } from './operation.js';
 import type { LedgerOptions } from './options.js';
@@ -90,7 +90,7 @@ export class Ledger<Client = unknown> {
   ): Promise<OperationRecord | undefined> {
     return this.use(async ({ records }) => {
       if (!operation && operation !== '') throw invalid('get needs an id, or { kind, scope, key }.');
-      const id = typeof operation === 'string' ? operation : operationId(operation);
+      const id = typeof operation === 'string' ? operation : readName(operation).id;
       if (!isUuid(id)) return undefined;
       let record = archived ? undefined : await records.read(id);
       if (archived && this.#store.archives) for await (record of records.list({ archived, id }));

@@ -3,7 +3,7 @@ import { decodeValue } from '../base/value-codec.js';
 import type { Refusal } from './claim.js';
 import type { RecordName } from './store.js';
 
-function describe({ kind, key }: RecordName): string {
+export function describe({ kind, key }: RecordName): string {
   return `${kind} ${JSON.stringify(key)}`;
 }
 

@@ -1,7 +1,7 @@
 import { invalid } from '../base/errors.js';
 import { assertMembers } from '../base/members.js';
 import type { ClaimRequest } from './claim.js';
-import { assertName, fingerprintOf, type OperationName, operationId } from './identity.js';
+import { fingerprintOf, type OperationName, readName } from './identity.js';
 import { type KindOptions, policyFor, type Settings } from './options.js';
 
 export interface RunRequest extends OperationName, KindOptions {
@@ -27,12 +27,6 @@ export function readRequest(
   }
   // A misspelt scope or input would switch its protection off in silence.
   assertMembers(method, request, MEMBERS[method]);
-  const { kind, scope = '', key, input } = request;
-  assertName('kind', kind);
-  assertName('key', key);
-  if (scope !== '') assertName('scope', scope);
-  return {
-    name: { id: operationId(request), kind, scope, key, fingerprint: fingerprintOf(input) },
-    policy: policyFor(settings, kind, request),
-  };
+  const name = readName(request, fingerprintOf(request.input));
+  return { name, policy: policyFor(settings, name.kind, request) };
 }

@@ -25,7 +25,7 @@ export async function run<T>(
   effect: Effect<T>,
 ): Promise<RunResult<T>> {
   const claimed = await claim(engine, request);
-  if (claimed.type === 'claimed') return execute(engine, claimed.attempt, effect, request.policy);
+  if (claimed.type === 'claimed') return await execute(engine, claimed.attempt, effect, request.policy);
   return { value: replayOrRefuse(request.name, claimed) as T, replayed: true };
 }
 

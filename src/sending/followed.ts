@@ -1,6 +1,6 @@
 import { systemClock } from '../base/clock.js';
 import { RetrysafeError } from '../base/errors.js';
-import { outcomeUnknown } from '../ledger/refusals.js';
+import { describe, outcomeUnknown } from '../ledger/refusals.js';
 import type { SendingRecord } from './record.js';
 import type { Terms } from './saved.js';
 import { FINAL, SUBMITTED } from './venue.js';
@@ -96,7 +96,7 @@ export class Followed<T extends Terms> {
     if (state === 'gone') this.fail(this.unknown('another process or a person has freed its key'));
     else if (result !== undefined) this.answer(result, FINAL);
     else {
-      const message = `${name.kind} ${JSON.stringify(name.key)} was settled as applied, without a result.`;
+      const message = `${describe(name)} was settled as applied, without a result.`;
       this.fail(new RetrysafeError('RESULT_NOT_KEPT', message, { operationId: name.id }));
     }
     return true;

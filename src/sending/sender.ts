@@ -2,8 +2,8 @@ import { sleep, systemClock } from '../base/clock.js';
 import { parseDelay } from '../base/duration.js';
 import { hasCode, messageOf, RetrysafeError } from '../base/errors.js';
 import { assertSignal } from '../base/members.js';
-import { assertName, fingerprintOf, operationId } from '../ledger/identity.js';
-import { outcomeUnknown, replayOrRefuse } from '../ledger/refusals.js';
+import { fingerprintOf, readName } from '../ledger/identity.js';
+import { describe, outcomeUnknown, replayOrRefuse } from '../ledger/refusals.js';
 import type { RecordName } from '../ledger/store.js';
 import type { Followed, Wait } from './followed.js';
 import { Follower } from './follower.js';
@@ -94,7 +94,7 @@ export class Sender<T extends Terms> {
     const stored = await ledger.use(({ records }) => records.read(name.id));
     const record = stored && SendingRecord.of<T>(ledger, stored);
     if (!stored || record?.saved?.account !== account) {
-      const message = `${name.kind} ${JSON.stringify(name.key)} has no record on ${account}.`;
+      const message = `${describe(name)} has no record on ${account}.`;
       throw new RetrysafeError('NOT_FOUND', message, { operationId: name.id });
     }
     if (stored.state === 'done') return replayOrRefuse(name, { type: 'done', record: stored });
@@ -154,12 +154,9 @@ export class Sender<T extends Terms> {
     return { depth, timeoutMs, signal };
   }
 
-  #nameOf({ key, scope = '' }: SendOptions): RecordName {
+  #nameOf({ key, scope }: SendOptions): RecordName {
     this.#assertOpen();
-    assertName('key', key);
-    if (scope !== '') assertName('scope', scope);
-    const { kind } = this.#settings;
-    return { id: operationId({ kind, scope, key }), kind, scope, key, fingerprint: '' };
+    return readName({ kind: this.#settings.kind, scope, key });
   }
 
   async #account(name: RecordName): Promise<string> {

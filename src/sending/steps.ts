@@ -1,8 +1,10 @@
 /**
  * The flow that every venue shares: sign, store, send; resend the same bytes; sign anew only on proof.
  */
+
 import { backoffMs } from '../base/backoff.js';
 import { messageOf, NotAppliedError } from '../base/errors.js';
+import { describe } from '../ledger/refusals.js';
 import type { SenderEvent } from './events.js';
 import type { Followed } from './followed.js';
 import type { SenderSettings } from './options.js';
@@ -138,8 +140,7 @@ export class Steps<T extends Terms> {
   /** Frees the key. Call this only with the same proof as `signAnew` needs, or when nothing is live. */
   async free(reason: string, cause?: unknown): Promise<boolean> {
     if (!(await this.#op.record.change(this.saved, { remove: true }))) return false;
-    const { kind, key } = this.#op.record.name;
-    const message = `${kind} ${JSON.stringify(key)} was not applied: ${reason}`;
+    const message = `${describe(this.#op.record.name)} was not applied: ${reason}`;
     this.#op.fail(new NotAppliedError(message, { operationId: this.id, cause }));
     this.tell('not-applied', reason);
     return true;

@@ -1,3 +1,5 @@
+import { bufferOf } from '../base/bytes.js';
+
 export const POSTGRES_NOW = "floor(date_part('epoch', statement_timestamp()) * 1000)::bigint";
 
 /** Milliseconds since 1970, whatever the session's time zone. The same throughout a statement. */
@@ -6,5 +8,5 @@ export const MYSQL_NOW = `TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP
 /** In hexadecimal the largest result would not fit MariaDB's default packet. */
 export function mysqlBytes(value: Uint8Array | null): string {
   if (value === null) return 'NULL';
-  return `FROM_BASE64('${Buffer.from(value.buffer, value.byteOffset, value.length).toString('base64')}')`;
+  return `FROM_BASE64('${bufferOf(value).toString('base64')}')`;
 }

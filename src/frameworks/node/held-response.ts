@@ -1,4 +1,5 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { bufferOf } from '../../base/bytes.js';
 import { type HttpResponse, MAX_BODY_BYTES } from '../../http/messages.js';
 import { dropRestOfUpload, joined } from '../../http/node-io.js';
 import { headersOn, setGiven, setHead } from './headers.js';
@@ -120,7 +121,7 @@ export class HeldResponse {
     const bytes =
       typeof chunk === 'string'
         ? Buffer.from(chunk, typeof encoding === 'string' ? (encoding as BufferEncoding) : 'utf8')
-        : Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length);
+        : bufferOf(chunk);
     this.#chunks.push(bytes);
     this.#bytes += bytes.length;
   }

@@ -1,3 +1,4 @@
+import { bufferOf } from '../../base/bytes.js';
 import { MAX_BODY_BYTES } from '../../http/messages.js';
 import { joined } from '../../http/node-io.js';
 import { BodyUnseen } from '../core/guard.js';
@@ -48,10 +49,7 @@ async function readWithinLimit(reader: Reader | undefined): Promise<Reading> {
     const chunk = (await reader?.read())?.value;
     if (chunk === undefined) return { bytes: joined(chunks) };
     // Node's servers take strings too.
-    const bytes =
-      typeof chunk === 'string'
-        ? Buffer.from(chunk)
-        : Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length);
+    const bytes = typeof chunk === 'string' ? Buffer.from(chunk) : bufferOf(chunk);
     chunks.push(bytes);
     length += bytes.length;
   }

@@ -1,3 +1,4 @@
+import { bufferOf } from '../../base/bytes.js';
 import { invalid, messageOf } from '../../base/errors.js';
 import { parseExactJson } from '../../base/exact-json.js';
 import { decodeValue, encodeValue } from '../../base/value-codec.js';
@@ -103,7 +104,7 @@ function payloadOf<Payload>(delivery: Delivery, { decode }: Reading<Payload>): u
   // Kafka's tombstone.
   if (!body) return null;
   try {
-    const bytes = Buffer.from(body.buffer, body.byteOffset, body.length);
+    const bytes = bufferOf(body);
     return decode ? decode(bytes, delivery) : decodeBody(bytes, headers?.[CONTENT_TYPE] ?? 'json');
   } catch (cause) {
     const advice = decode ? '' : ' For other formats, give the inbox a "decode" function.';

@@ -1,4 +1,5 @@
 /** A record comes back from MySQL as one binary value, which no setting of a pool or an ORM converts. */
+import { bufferOf } from '../../base/bytes.js';
 import { readUuid } from '../../base/uuid.js';
 import type { State, StoredRecord } from '../../ledger/store.js';
 import { MYSQL_NOW as NOW } from '../../sql/literals.js';
@@ -15,7 +16,7 @@ export function packing(result: 'result' | 'NULL'): string {
 }
 
 export function unpack({ packed }: PackedRow): StoredRecord {
-  const row = Buffer.from(packed.buffer, packed.byteOffset, packed.length);
+  const row = bufferOf(packed);
   let at = row.indexOf(0x0a, 32) + 1;
   const line = row.toString('latin1', 32, at - 1).split(' ');
   const number = (field: number): number => Number(line[field]);

@@ -1,3 +1,4 @@
+import { bufferOf } from '../../base/bytes.js';
 import { writeUuid } from '../../base/uuid.js';
 import { mysqlBytes } from '../../sql/literals.js';
 
@@ -34,7 +35,7 @@ export function binding(): Spelling {
       return bind(bytes);
     },
     text: (value) => bind(Buffer.from(value)),
-    bytes: (value) => bind(value && Buffer.from(value.buffer, value.byteOffset, value.length)),
+    bytes: (value) => bind(value && bufferOf(value)),
     number: bind,
     values,
   };

@@ -32,17 +32,21 @@ function tryLock(id: string, table: string): string {
   return `pg_try_advisory_xact_lock(uuid_hash_extended(${id}, '${table}'::regclass::oid::bigint))`;
 }
 
-/** One insert or update, and the types of its parameters. `condition` is added to each. */
+/** One insert or update, and the types of its parameters. A name comes as `nameType`, and `condition` is added to each. */
 export function loneWrites(
   records: string,
+  nameType: 'bytea' | 'text' = 'bytea',
   condition = '',
 ): Record<'insert' | 'update', { types: string; sql: string }> {
   const content = 'uuid, uuid, int, text, bigint, bytea, bytea';
+  const name = ['$8', '$9', '$10', '$11'].map((part) =>
+    nameType === 'text' ? part : `convert_from(${part}, 'UTF8')`,
+  );
   return {
     insert: {
-      types: `${content}, bytea, bytea, bytea, bytea`,
+      types: content + `, ${nameType}`.repeat(name.length),
       sql: `INSERT INTO ${records} SELECT ms, ms, ms + $5, $1, $2, $3, $4,
-    convert_from($8, 'UTF8'), convert_from($9, 'UTF8'), convert_from($10, 'UTF8'), convert_from($11, 'UTF8'), $6, $7
+    ${name.join(', ')}, $6, $7
   FROM (SELECT ${NOW} AS ms) clock WHERE ${tryLock('$1', records)}${condition}
   ON CONFLICT (id) DO NOTHING`,
     },

@@ -1,8 +1,11 @@
 import { hash } from 'node:crypto';
+import { bufferOf } from '../../base/bytes.js';
+import type { Insert, Update } from '../../ledger/store.js';
 import type { SqlSession } from '../../ledger/store-transactions.js';
 import { hasSqlCode } from '../../sql/sql-errors.js';
 import type { Tables } from '../../sql/tables.js';
 import { loneWrites } from './migrations.js';
+import { pipeline, type Step } from './pipeline.js';
 
 /** Uses of a connection between two looks at whether to prepare. One that is short-lived never pays for it. */
 const LOOK_EVERY = 50;
@@ -20,21 +23,47 @@ const DURABLY = ` AND CASE current_setting('synchronous_commit')
  */
 export class PreparedWrites {
   /** Made of the text, so that a statement which another store has prepared under this name is the same. */
-  readonly name: string;
+  readonly #name: string;
   readonly #table: string;
   readonly #preparing: string;
   readonly #uses = new WeakMap<object, number | 'prepared'>();
 
   constructor({ main }: Tables) {
-    const { insert, update } = loneWrites(main, DURABLY);
+    const { insert, update } = loneWrites(main, 'text', DURABLY);
     this.#table = main;
-    this.name = `retrysafe_${hash('sha256', JSON.stringify([insert, update])).slice(0, 16)}`;
-    this.#preparing = `PREPARE ${this.name}_insert(${insert.types}) AS ${insert.sql};
-      PREPARE ${this.name}_update(${update.types}) AS ${update.sql}`;
+    this.#name = `retrysafe_${hash('sha256', JSON.stringify([insert, update])).slice(0, 16)}`;
+    this.#preparing = `PREPARE ${this.#name}_insert(${insert.types}) AS ${insert.sql};
+      PREPARE ${this.#name}_update(${update.types}) AS ${update.sql}`;
   }
 
   areOn({ client }: SqlSession): boolean {
     return this.#uses.get(client as object) === 'prepared';
+  }
+
+  /** Resolves to whether `write` applied. BEGIN goes before it, and COMMIT after. */
+  async execute(
+    { client }: SqlSession,
+    write: Insert | Update,
+    along?: 'BEGIN' | 'COMMIT',
+  ): Promise<boolean> {
+    const { id, token, revision, state, dueInMs, notes, result } = write;
+    const values = [
+      id,
+      token,
+      `${revision}`,
+      state,
+      dueInMs === null ? null : `${dueInMs}`,
+      bufferOf(notes),
+      result && bufferOf(result),
+    ];
+    if (write.type === 'update') values.push(write.ifToken);
+    else values.push(write.kind, write.scope, write.key, write.fingerprint);
+    const step: Step = { statement: `${this.#name}_${write.type}`, values };
+    const tags = await pipeline(
+      client as object,
+      along === 'BEGIN' ? [along, step] : along ? [step, along] : [step],
+    );
+    return tags.some((tag) => tag.endsWith(' 1'));
   }
 
   /** For when they have gone, as after the user's `DISCARD ALL`. */
@@ -44,10 +73,11 @@ export class PreparedWrites {
 
   /** Counts a use of a connection that has none, and is in no transaction. */
   async consider(session: SqlSession): Promise<void> {
-    const client = session.client as { processID?: number };
+    const client = session.client as { processID?: number; pipeline?: boolean };
     const uses = Number(this.#uses.get(client) ?? 0) + 1;
     this.#uses.set(client, uses);
-    if (uses % LOOK_EVERY > 0) return;
+    // A client in its own pipeline mode takes no query class of ours.
+    if (uses % LOOK_EVERY > 0 || client.pipeline) return;
     // A pooler tells its clients a process id of its own making.
     const fit = await session.rows(
       `SELECT 1 WHERE pg_backend_pid() = ?::bigint AND pg_relation_size('${this.#table}') >= ${MIN_TABLE_BYTES}`,

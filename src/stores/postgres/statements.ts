@@ -1,3 +1,4 @@
+import { bufferOf } from '../../base/bytes.js';
 import type {
   Insert,
   StoredRecord,
@@ -46,7 +47,7 @@ export class Statements {
       return this.#writeMany(session, writes);
     }
     try {
-      return [(await session.run(this.inlineWrite(writes, true))) === 1];
+      return [await this.prepared.execute(session, writes[0])];
     } catch (error) {
       if (!hasSqlCode(error, NOT_PREPARED)) throw error;
       this.prepared.forget(session);
@@ -67,13 +68,8 @@ export class Statements {
   }
 
   /** As text alone, which can share a round trip with BEGIN or COMMIT. As plain words, base64 or hexadecimal, data cannot become SQL. */
-  inlineWrite(writes: readonly Write[], isPrepared = false): string {
-    if (isLone(writes)) {
-      const [write] = writes;
-      return isPrepared
-        ? `EXECUTE ${this.prepared.name}_${write.type}(${literalsOf(write)})`
-        : `CALL ${this.#lone[write.type]}(${literalsOf(write)},NULL)`;
-    }
+  inlineWrite(writes: readonly Write[]): string {
+    if (isLone(writes)) return `CALL ${this.#lone[writes[0].type]}(${literalsOf(writes[0])},NULL)`;
     const literals = argumentsOf(writes).map((value) => {
       if (value === null) return 'NULL';
       if (typeof value !== 'string') return `decode('${value.toString('base64')}', 'base64')`;
@@ -124,7 +120,7 @@ export function resultsOf(writes: readonly Write[], written: Written): WriteResu
   return results;
 }
 
-function isLone(writes: readonly Write[]): writes is [Insert | Update] {
+export function isLone(writes: readonly Write[]): writes is [Insert | Update] {
   return writes.length === 1 && writes[0]?.type !== 'remove';
 }
 
@@ -138,7 +134,7 @@ function literalsOf(write: Insert | Update): string {
 function bytea(value: string | Uint8Array | null): string {
   if (value === null) return 'NULL';
   if (typeof value === 'string') return /^[\w.-]*$/.test(value) ? `'${value}'` : bytea(Buffer.from(value));
-  return `E'\\\\x${Buffer.from(value.buffer, value.byteOffset, value.length).toString('hex')}'`;
+  return `E'\\\\x${bufferOf(value).toString('hex')}'`;
 }
 
 function argumentsOf(writes: readonly Write[]): Arguments {

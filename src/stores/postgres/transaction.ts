@@ -5,15 +5,9 @@ import { hasSqlCode } from '../../sql/sql-errors.js';
 import type { PooledConnection } from '../relational/pooled-connection.js';
 import type { PgClient } from './driver.js';
 import { NOT_PREPARED } from './prepared.js';
-import { resultsOf, type Statements, type Written } from './statements.js';
+import { isLone, resultsOf, type Statements, type Written } from './statements.js';
 
 const ALREADY_FAILED = '25P02';
-
-/** What `pg` gives for each statement of a text. A prepared write has only a count. */
-interface Reply {
-  rows: Written[];
-  rowCount: number;
-}
 
 /** BEGIN travels with the claim and COMMIT with the result, so the ledger adds no round trip to a transaction. */
 export class PostgresTransaction<Client extends PgClient> implements StoreTransaction<Client> {
@@ -48,9 +42,9 @@ export class PostgresTransaction<Client extends PgClient> implements StoreTransa
     if (this.#connection.broken) return this.rollBack(new Error('the connection to Postgres was lost.'));
     try {
       // After an error that the handler swallowed, our statement fails, where COMMIT would roll back in silence.
-      const [reply] = await this.#both(this.#inline(writes), 'COMMIT');
+      const results = await this.#writeAlong('COMMIT', writes);
       this.#connection.release();
-      return { type: resultsIn(reply, writes).every((result) => result === true) ? 'committed' : 'escaped' };
+      return { type: results.every((result) => result === true) ? 'committed' : 'escaped' };
     } catch (error) {
       const lost = this.#connection.broken;
       const ending = await this.rollBack(
@@ -73,7 +67,7 @@ export class PostgresTransaction<Client extends PgClient> implements StoreTransa
     const { prepared } = this.#statements;
     if (!prepared.areOn(this.session)) await prepared.consider(this.session);
     try {
-      return resultsIn((await this.#both('BEGIN', this.#inline(writes)))[1], writes);
+      return await this.#writeAlong('BEGIN', writes);
     } catch (error) {
       if (!hasSqlCode(error, NOT_PREPARED) || !prepared.areOn(this.session)) throw error;
       prepared.forget(this.session);
@@ -82,15 +76,15 @@ export class PostgresTransaction<Client extends PgClient> implements StoreTransa
     }
   }
 
-  #inline(writes: readonly Write[]): string {
-    return this.#statements.inlineWrite(writes, this.#statements.prepared.areOn(this.session));
+  async #writeAlong(along: 'BEGIN' | 'COMMIT', writes: readonly Write[]): Promise<WriteResult[]> {
+    const { session } = this;
+    const { prepared } = this.#statements;
+    if (isLone(writes) && prepared.areOn(session))
+      return [await this.#connection.watch(prepared.execute(session, writes[0], along))];
+    const write = this.#statements.inlineWrite(writes);
+    const sent = this.#connection.client.query(along === 'BEGIN' ? `BEGIN; ${write}` : `${write}; COMMIT`);
+    // For a text of two statements, `pg` gives two results.
+    const replies = (await this.#connection.watch(sent)) as unknown as { rows: Written[] }[];
+    return resultsOf(writes, replies[along === 'BEGIN' ? 1 : 0]?.rows[0] as Written);
   }
-
-  #both(first: string, second: string): Promise<[Reply, Reply]> {
-    return this.#connection.watch(this.#connection.client.query(`${first}; ${second}`)) as Promise<never>;
-  }
-}
-
-function resultsIn({ rows: [written], rowCount }: Reply, writes: readonly Write[]): WriteResult[] {
-  return written ? resultsOf(writes, written) : [rowCount === 1];
 }

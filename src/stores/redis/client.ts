@@ -17,6 +17,7 @@ interface EitherClient {
   isCluster?: boolean;
   callBuffer?(command: string, args: Argument[]): Promise<unknown>;
   sendCommand?(...args: unknown[]): Promise<unknown>;
+  withTypeMapping?(mapping: object): EitherClient;
 }
 
 /** Has node-redis give bulk strings, whose type is `$`, as bytes. */
@@ -43,9 +44,11 @@ export class Scripts {
     this.clustered = client.isCluster === true || 'masters' in client;
     if (callBuffer) {
       this.#send = (command, args) => callBuffer.call(client, command, args);
-    } else if (sendCommand && 'withTypeMapping' in client && !('getSentinelNode' in client)) {
+    } else if (sendCommand && client.withTypeMapping && !('getSentinelNode' in client)) {
+      // Early releases heed only the option, and later ones are slow to add it to a client that lacks it.
+      const mapped = client.withTypeMapping(AS_BYTES.typeMapping);
       this.#send = (command, args, key) =>
-        sendCommand.call(client, ...(this.clustered ? [key, false] : []), [command, ...args], AS_BYTES);
+        sendCommand.call(mapped, ...(this.clustered ? [key, false] : []), [command, ...args], AS_BYTES);
     } else {
       throw invalid('redisStore needs a client or a cluster of node-redis 5 or later, or of ioredis.');
     }

@@ -29,7 +29,7 @@ end`;
 
 /** ARGV[2] starts with as many ids as ARGV[1] says. */
 const FETCH = `${PRELUDE}
-local ids, given = {}, ARGV[2]
+local ids, given = { false }, ARGV[2]
 for n = 1, ARGV[1] do ids[n] = sub(given, 16 * n - 15, 16 * n) end
 local found = redis.call('HMGET', KEYS[1], unpack(ids))`;
 
@@ -42,8 +42,10 @@ return table.concat(reply)`);
 /** Replies with the writes that did not apply: the record in the way, or an empty one. With 0 if all applied. */
 export const WRITE = script(`${FETCH}
 local INSERT, REMOVE, DONE = string.byte('ird', 1, 3)
-local writes, at, created, unsettled = given, 16 * #ids + 1, reply[1], string.format('%d', -now)
-local sets, scores, removes, times, doneScores = {}, {}, {}, {}, {}
+local writes, at, created = given, 16 * #ids + 1, reply[1]
+local sets, scores, removes, setCount, scoreCount = { false, false }, { false, false }, {}, 0, 0
+-- Neighbours mostly share these.
+local lastDueIn, lastState, times, score
 for n, id in ipairs(ids) do
   local old, start = found[n], at
   local kind, size, revision, state, dueIn = unpackBytes('>BI4I4Bd', writes, start)
@@ -58,17 +60,20 @@ for n, id in ipairs(ids) do
   elseif kind == REMOVE then
     removes[#removes + 1] = id
   else
-    if not times[dueIn] then
-      times[dueIn] = pack('>I6I7', now, dueIn < 0 and 0 or now + dueIn)
-      doneScores[dueIn] = string.format('%d', now + (dueIn < 0 and ${FOREVER} or dueIn))
+    if dueIn ~= lastDueIn or state ~= lastState then
+      lastDueIn, lastState = dueIn, state
+      times = pack('>I6I7', now, dueIn < 0 and 0 or now + dueIn)
+      score = string.format('%d', state == DONE and now + (dueIn < 0 and ${FOREVER} or dueIn) or -now)
     end
     local fixed = old and sub(old, 35, 42 + unpackBytes('>I2', old, 41)) or created
-    sets[#sets + 1] = id
-    sets[#sets + 1] = sub(writes, start + 34, start + 54) .. times[dueIn] .. fixed .. sub(writes, start + 55, at - 1)
+    sets[setCount + 1] = id
+    sets[setCount + 2] = sub(writes, start + 34, start + 54) .. times .. fixed .. sub(writes, start + 55, at - 1)
+    setCount = setCount + 2
     -- An unsettled record keeps its place, so that a search does not lose it to a renewal.
     if state == DONE or not old or string.byte(old, 21) == DONE then
-      scores[#scores + 1] = state == DONE and doneScores[dueIn] or unsettled
-      scores[#scores + 1] = id
+      scores[scoreCount + 1] = score
+      scores[scoreCount + 2] = id
+      scoreCount = scoreCount + 2
     end
   end
 end
@@ -76,8 +81,8 @@ if #removes > 0 then
   redis.call('HDEL', KEYS[1], unpack(removes))
   redis.call('ZREM', KEYS[2], unpack(removes))
 end
-if #sets > 0 then redis.call('HSET', KEYS[1], unpack(sets)) end
-if #scores > 0 then redis.call('ZADD', KEYS[2], unpack(scores)) end
+if setCount > 0 then redis.call('HSET', KEYS[1], unpack(sets)) end
+if scoreCount > 0 then redis.call('ZADD', KEYS[2], unpack(scores)) end
 return #reply > 1 and table.concat(reply) or 0`);
 
 /**
