@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { DatabaseSync } from '@photostructure/sqlite';
 import pg from 'pg';
 import peer from 'pg-transactional-outbox';
 import { type Ledger, openLedger } from '../dist/index.js';
@@ -8,6 +7,7 @@ import { type NewEvent, openOutbox } from '../dist/messaging/outbox/index.js';
 import { fromMysql2, fromPg, fromSqlite, type SqlSession } from '../dist/sql/index.js';
 import { mysqlStore } from '../dist/stores/mysql/index.js';
 import { postgresStore } from '../dist/stores/postgres/index.js';
+import { configure, openDatabase } from '../dist/stores/sqlite/database.js';
 import { sqliteStore } from '../dist/stores/sqlite/index.js';
 import { startPostgres } from '../test/servers/postgres.js';
 import { mysqlPool, postgresPool } from './databases.js';
@@ -45,12 +45,14 @@ export const DATABASES = {
     };
   },
   SQLite: async (defer: Defer): Promise<Database> => {
-    const database = new DatabaseSync(scratchPath(defer, 'app.db'));
+    const path = scratchPath(defer, 'app.db');
+    // The peer gets the store's driver and settings.
+    const database = openDatabase(path);
     defer(() => database.close());
-    database.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL');
+    configure(database, true);
     let turn: Promise<unknown> = Promise.resolve();
     return {
-      open: () => closing(defer, openLedger({ store: sqliteStore(database) })),
+      open: () => closing(defer, openLedger({ store: sqliteStore(path) })),
       adapt: (client) => fromSqlite(client as never),
       lend: (work) => (turn = turn.then(() => work(fromSqlite(database)))),
     };
