@@ -41,7 +41,7 @@ describeUnless(SQLITE_OBSTACLE, 'better-sqlite3', () => {
     database.transaction(
       () => void (call = ledger.transaction({ ...charge, within: fromSqlite(database) }, insert)),
     )();
-    await expect(call).rejects.toThrow('not in an open transaction');
+    await expect(call).rejects.toThrow('in no open transaction');
     expect(orders()).toBe(0);
   });
 

@@ -56,7 +56,7 @@ describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
         const { orm, placeIn, orders } = await start();
         let ended;
         await orm.transaction(async (tx) => void (ended = tx));
-        await expect(placeIn(orm.root, 'a')).rejects.toThrow('not in an open transaction');
+        await expect(placeIn(orm.root, 'a')).rejects.toThrow('in no open transaction');
         await expect(placeIn(ended, 'a')).rejects.toThrow(/transaction/i);
         expect(await orders()).toBe(0);
       });

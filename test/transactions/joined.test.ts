@@ -54,9 +54,9 @@ describeOn(['SQLite', 'Postgres', 'PgBouncer', 'MySQL'], (kind) => {
     const shop = await openShop(await kind.fresh());
     const { within, place } = await openTransaction(shop);
     await within.run('COMMIT');
-    await expect(place()).rejects.toThrow('not in an open transaction');
+    await expect(place()).rejects.toThrow('in no open transaction');
     await expect(shop.ledger.transaction({ ...order(), within: shop.sql }, shop.insert)).rejects.toThrow(
-      'not in an open',
+      'in no open',
     );
     await expect(shop.ledger.transaction({ ...order(), within: shop.pool }, shop.insert)).rejects.toThrow(
       'its adapter',

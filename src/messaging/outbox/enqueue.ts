@@ -3,7 +3,7 @@ import type { Dialect, SqlSession } from '../../ledger/store-transactions.js';
 import type { Fragment } from '../../sql/columns.js';
 import { fromMysql2, fromPg, fromSqlite, type SqliteDatabase } from '../../sql/drivers.js';
 import { isGuarded } from '../../sql/guarded-client.js';
-import { hasSqlCode } from '../../sql/sql-errors.js';
+import { explainRefusal, noTransaction } from '../../sql/savepoint-errors.js';
 import type { Database } from '../database.js';
 import { joined } from '../statements.js';
 import { type EncodedEvent, MAX_EVENT_BYTES } from './event.js';
@@ -29,7 +29,7 @@ export function insertEvents(
   asSent: boolean,
 ): Promise<void> {
   const session = sessionOf(database.dialect, tx);
-  if (!session.isTransaction()) throw noTransaction();
+  if (!session.isTransaction()) throw noTransaction('event');
   const inserts = Array.from(chunksOf(events), (chunk) => insertOf(database, chunk, asSent));
   // On SQLite nothing may be awaited first: a synchronous `db.transaction()` would have ended.
   const handle = session.client as Partial<SqliteDatabase>;
@@ -69,7 +69,7 @@ async function assertOpen({ tables }: Database, session: SqlSession): Promise<vo
     if (session.dialect === 'postgres') await session.run(`LOCK TABLE ${tables.main} IN ROW EXCLUSIVE MODE`);
     else for (const verb of ['SAVEPOINT', 'RELEASE SAVEPOINT']) await session.run(`${verb} retrysafe_outbox`);
   } catch (error) {
-    throw hasSqlCode(error, '25P01', '1305') ? noTransaction() : error;
+    throw explainRefusal(error, 'event');
   }
 }
 
@@ -95,10 +95,4 @@ function* chunksOf(events: EncodedEvent[]): Generator<EncodedEvent[]> {
     yield events.slice(start, at + 1);
     [start, size] = [at + 1, 0];
   }
-}
-
-function noTransaction(): Error {
-  return invalid(
-    'enqueue was given no open transaction, so the event could commit without your writes. Pass the transaction, not the pool or the root.',
-  );
 }

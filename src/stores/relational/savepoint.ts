@@ -1,15 +1,12 @@
 import { invalid } from '../../base/errors.js';
 import type { Store } from '../../ledger/store.js';
 import type { Dialect, Ending, SqlSession, StoreTransaction } from '../../ledger/store-transactions.js';
-import { hasSqlCode, hasSqlMessage } from '../../sql/sql-errors.js';
+import { explainRefusal, isSavepointGone, noTransaction } from '../../sql/savepoint-errors.js';
 
 /** The records as one transaction sees them. */
 export type TransactionRecords = Pick<Store, 'read' | 'write'>;
 
 const RELEASE = 'RELEASE SAVEPOINT retrysafe';
-const CANNOT_PREPARE = '1295';
-const NEEDS_TEXT_PROTOCOL =
-  'This client prepares every statement, and MySQL cannot prepare a SAVEPOINT. With Prisma, use new PrismaMariaDb(url, { useTextProtocol: true }).';
 
 /** Savepoints nest like brackets, so two calls that overlapped could undo each other's writes. */
 const busy = new WeakSet<object>();
@@ -28,7 +25,7 @@ export async function joinTransaction<Client>(
   await Promise.resolve();
   if (session.dialect !== dialect)
     throw invalid(`The transaction is on ${session.dialect}, and the store on ${dialect}.`);
-  if (!session.isTransaction()) throw noTransaction();
+  if (!session.isTransaction()) throw noTransaction('record');
   if (busy.has(client as object))
     throw invalid('This transaction is in another call of ledger.transaction. Await that first.');
   busy.add(client as object);
@@ -38,8 +35,7 @@ export async function joinTransaction<Client>(
     if (dialect === 'mysql') for (const sql of [RELEASE, 'SAVEPOINT retrysafe']) await session.run(sql);
   } catch (error) {
     busy.delete(client as object);
-    if (hasSqlCode(error, CANNOT_PREPARE)) throw invalid(NEEDS_TEXT_PROTOCOL, { cause: error });
-    throw isSavepointGone(error) ? noTransaction() : error;
+    throw explainRefusal(error, 'record');
   }
 
   /** Until then there is nothing of ours to undo, and a rollback would only lose what the user sent meanwhile. */
@@ -93,14 +89,4 @@ export async function joinTransaction<Client>(
     commit: (writes) => end(commit(writes)),
     rollBack: () => end(hasClaimed ? undo() : leave()),
   };
-}
-
-function isSavepointGone(error: unknown): boolean {
-  return hasSqlCode(error, '25P01', '3B001', '1305') || hasSqlMessage(error, /no such savepoint/);
-}
-
-function noTransaction(): Error {
-  return invalid(
-    'The client given is not in an open transaction, so the record could commit without your writes. Pass the transaction, not the pool or the root.',
-  );
 }
