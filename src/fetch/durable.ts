@@ -2,6 +2,7 @@
 import { hasCode, NotAppliedError } from '../base/errors.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Operation } from '../ledger/operation.js';
+import type { RecordAccess } from '../ledger/records.js';
 import { notApplied } from '../ledger/verdicts.js';
 import type { Call } from './call.js';
 import { randomKey } from './key.js';
@@ -26,7 +27,17 @@ export interface Found {
   mayUndo: boolean;
 }
 
-export async function sendDurably(ledger: Ledger, call: Call, found?: Found): Promise<Ending> {
+export function sendDurably(ledger: Ledger, call: Call, found?: Found): Promise<Ending> {
+  // A ledger that is closing then waits for the look at a refused write's record.
+  return ledger.use(({ records }) => sendAsOperation(ledger, records, call, found));
+}
+
+async function sendAsOperation(
+  ledger: Ledger,
+  records: RecordAccess,
+  call: Call,
+  found?: Found,
+): Promise<Ending> {
   // A new write that carries no key gets one that stays in the ledger.
   const key = found?.key ?? call.facts.key ?? randomKey();
   const snapshot = await snapshotOf(call);
@@ -45,8 +56,8 @@ export async function sendDurably(ledger: Ledger, call: Call, found?: Found): Pr
 
   let ending: Ending | undefined;
   let failure: { error: unknown } | undefined;
-  /** The attempt in which a check proved an earlier call not applied. */
-  let disproving: Operation | undefined;
+  /** For a write that was not applied. Resolves to whether its record has gone. */
+  let clear: (() => Promise<boolean>) | undefined;
   const effect = async (op: Operation): Promise<unknown> => {
     const isResumed = op.saved !== undefined;
     try {
@@ -66,10 +77,11 @@ export async function sendDurably(ledger: Ledger, call: Call, found?: Found): Pr
     // A refusal frees the key, unless it is what settles an earlier doubt.
     const settles = outcome === 'applied' || (outcome === 'not-applied' && isResumed && ending.recorded);
     if (settles && response && !ending.isError) return saveResponse(call, response, outcome, caller);
+    if (outcome !== 'not-applied') throw attempts === 0 ? new NotAppliedError(reason) : new Error(reason);
+    const note = "The client's check proved it not applied.";
+    clear = () => (isResumed ? free(ledger, op.id, op.attemptId, note) : removeOwn(records, op));
     // A `NotAppliedError` speaks for this attempt alone, and would leave the record for a later `resume` to send.
-    if (outcome === 'not-applied' && isResumed) disproving = op;
-    const isClear = !disproving && (outcome === 'not-applied' || attempts === 0);
-    throw isClear ? new NotAppliedError(reason) : new Error(reason);
+    throw isResumed ? new Error(reason) : new NotAppliedError(reason);
   };
 
   while (!call.signal?.aborted && call.remainingMs > 0) {
@@ -77,7 +89,7 @@ export async function sendDurably(ledger: Ledger, call: Call, found?: Found): Pr
       const { value } = await ledger.run(request, effect);
       return ending ?? replay(value, account ? undefined : caller);
     } catch (error) {
-      if (ending) return disproving ? endFreed(ledger, disproving, ending) : ending;
+      if (ending) return !clear || (await clear()) ? ending : notFreed(ending);
       if (failure) throw failure.error;
       if (!hasCode(error, 'IN_PROGRESS')) throw error;
       call.operationId = error.operationId;
@@ -104,9 +116,21 @@ export function free(
   );
 }
 
+/**
+ * The ledger leaves a first call's record if the store is down, if another call has taken it up, or if an earlier one
+ * died. That one had saved nothing, and so had sent nothing.
+ */
+async function removeOwn(records: RecordAccess, op: Operation): Promise<boolean> {
+  try {
+    const record = await records.read(op.id);
+    return !record || (record.token === op.attemptId && (await records.remove(record)));
+  } catch {
+    return false;
+  }
+}
+
 /** While its record stays, a write may yet be sent, so the caller must not hear "not applied". */
-async function endFreed(ledger: Ledger, op: Operation, ending: Ending): Promise<Ending> {
-  if (await free(ledger, op.id, op.attemptId, "The client's check proved it not applied.")) return ending;
+function notFreed(ending: Ending): Ending {
   return {
     ...ending,
     outcome: 'unknown',

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { applied, notApplied } from '../../src/fetch/index.js';
+import { applied, notApplied, outcomeOf } from '../../src/fetch/index.js';
 import { freePort, startApi } from '../support/api.js';
 import { all, testLedger } from '../support/ledger.js';
 import { failureOf, keyedFetch, order, quickFetch, reset, scripted, status } from './scripted.js';
@@ -114,6 +114,59 @@ test('a write whose record cannot be freed stays unknown, whatever its check pro
   const { write } = link;
   expect(await fetch.resume()).toMatchObject([{ outcome: 'unknown' }]);
   link.write = write;
+});
+
+describe('a first call that the API refuses', () => {
+  const named = { ...order, idempotencyKey: 'order-1' };
+  const outcomeOfCall = (call) => call.then(outcomeOf, outcomeOf);
+
+  test('is unknown if its lease ran out and another process has sent the write', async () => {
+    const { ledger, another, clock } = await testLedger();
+    const other = keyedFetch({ ledger: await another() });
+    const api = await scripted(async (response) => {
+      clock.aheadMs = 60_000;
+      await other.resume();
+      status(400)(response);
+    });
+    const outcome = await outcomeOfCall(keyedFetch({ ledger })(api.url, named));
+    expect([outcome, api.effects.length]).toEqual(['unknown', 2]);
+  });
+
+  test('is unknown if the store cannot free its record, which resume then sends', async () => {
+    const { ledger, another, clock, link } = await testLedger();
+    const api = await scripted((response) => {
+      link.write = () => Promise.reject(new Error('down'));
+      status(400)(response);
+    });
+    const outcome = await outcomeOfCall(keyedFetch({ ledger })(api.url, named));
+    clock.aheadMs = 60_000;
+    await keyedFetch({ ledger: await another() }).resume();
+    expect([outcome, api.effects.length]).toEqual(['unknown', 2]);
+  });
+
+  test('leaves nothing to resume, though an earlier one died before it had saved the request', async () => {
+    const [api, { ledger, link, another, clock }] = await Promise.all([scripted(status(400)), testLedger()]);
+    const { write } = link;
+    link.write = (claim) => {
+      link.write = () => Promise.reject(new Error('down'));
+      return write(claim);
+    };
+    await failureOf(keyedFetch({ ledger })(api.url, named));
+    clock.aheadMs = 60_000;
+    const fetch = keyedFetch({ ledger: await another() });
+    const outcome = await outcomeOfCall(fetch(api.url, named));
+    await fetch.resume();
+    expect([outcome, api.effects.length]).toEqual(['not-applied', 1]);
+  });
+
+  test('is not applied though the ledger has begun to close', async () => {
+    const { ledger } = await testLedger();
+    const api = await scripted((response) => {
+      void ledger.close();
+      status(400)(response);
+    });
+    expect(await outcomeOfCall(keyedFetch({ ledger })(api.url, named))).toBe('not-applied');
+  });
 });
 
 test('a request for a token that is not applied says nothing of the write', async () => {
