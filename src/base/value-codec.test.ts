@@ -24,6 +24,16 @@ const { value: anyValue } = fc.letrec((tie) => ({
   ),
 }));
 
+test('a long list of a class with its own constructor is written as any other', () => {
+  class Page extends Array {
+    constructor(rows) {
+      super(...rows);
+    }
+  }
+  const rows = Array.from({ length: 300 }, (_, at) => at);
+  expect(String(encodeValue(new Page(rows)))).toBe(JSON.stringify(rows));
+});
+
 test.for([256, 257, 512, 513])('a list of %i items is written as JSON writes it', (length) => {
   const items = Array.from({ length }, (_, id) => ({ id }));
   expect(encodeValue(items).toString()).toBe(JSON.stringify(items));

@@ -104,8 +104,11 @@ function itemsToJson(items: unknown[], encoding: Encoding, depth: number): strin
   if (items.length > MAX_CONCATENATED) {
     const parts: string[] = [];
     for (let at = 0; at < items.length; at += MAX_CONCATENATED) {
-      const part = items.slice(at, at + MAX_CONCATENATED);
-      parts.push(Array.from(part, (item) => toJson(item, encoding, depth)).join());
+      // Not `slice`, which would call the constructor of a subclass.
+      const part: string[] = [];
+      const end = Math.min(at + MAX_CONCATENATED, items.length);
+      for (let next = at; next < end; next++) part.push(toJson(items[next], encoding, depth));
+      parts.push(part.join());
     }
     return `[${parts.join()}]`;
   }
