@@ -37,6 +37,7 @@ describeWith(['redis-server'], 'Redis', () => {
     ['node-redis', () => createClient({ url: single.url })],
     ['node-redis on RESP2', () => createClient({ url: single.url, RESP: 2 })],
     ['ioredis, with a prefix of its own', () => new Redis(single.url, { keyPrefix: 'app:' })],
+    ['ioredis, with numbers as text', () => new Redis(single.url, { stringNumbers: true })],
     ['node-redis on a cluster', () => createCluster({ rootNodes: [{ url: nodes[0].url }] })],
     ['ioredis on a cluster', () => new Cluster([nodes[0].url])],
   ])('through %s', ([, create]) => {

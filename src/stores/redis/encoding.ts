@@ -56,12 +56,12 @@ function writeRecord(bytes: Buffer, start: number, write: Exclude<Write, { type:
   return at + result.length;
 }
 
+/** Records, or a zero for none, which ioredis gives as text under `stringNumbers`. */
+export type Reply = Buffer | 0 | '0';
+
 /** Adds to `records`, by id. `false` stands for one that was looked for, and is not there. */
-export function decodeReply(
-  reply: Buffer | 0,
-  records = new Map<string, StoredRecord | false>(),
-): typeof records {
-  if (reply === 0) return records;
+export function decodeReply(reply: Reply, records = new Map<string, StoredRecord | false>()): typeof records {
+  if (reply === 0 || reply === '0') return records;
   const readAt = reply.readUIntBE(0, 6);
   for (let at = 6; at < reply.length; ) {
     const id = readUuid(reply, at);

@@ -3,7 +3,7 @@ import { assertMembers } from '../../base/members.js';
 import { matchesQuery } from '../../ledger/query.js';
 import type { Store, StoredRecord, StoreSample } from '../../ledger/store.js';
 import { type RedisClient, type Script, Scripts } from './client.js';
-import { decodeReply, encodeIds, encodeWrites } from './encoding.js';
+import { decodeReply, encodeIds, encodeWrites, type Reply } from './encoding.js';
 import { RANGE, READ, SAMPLE, WRITE } from './scripts.js';
 import { groupByShard, openShards, type Shard } from './shards.js';
 
@@ -35,9 +35,9 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
     encode: (items: readonly Item[]) => Buffer,
   ): Promise<Map<string, StoredRecord | false>> {
     const replies = groupByShard(shards, all).map(([keys, items]) =>
-      scripts.run<Buffer | 0>(script, keys, String(items.length), encode(items)),
+      scripts.run<Reply>(script, keys, String(items.length), encode(items)),
     );
-    if (replies.length === 1) return decodeReply(await (replies[0] as Promise<Buffer | 0>));
+    if (replies.length === 1) return decodeReply(await (replies[0] as Promise<Reply>));
     const records = new Map<string, StoredRecord | false>();
     // All must have ended before a failure is reported, or a write could land after the ledger has withdrawn it.
     for (const reply of await Promise.allSettled(replies)) {
