@@ -2,7 +2,7 @@ import { createPool } from 'mysql2';
 import { expect, onTestFinished, test } from 'vitest';
 import { openLedger } from '../../src/index.js';
 import { mysqlStore } from '../../src/stores/mysql/index.js';
-import { describeOn } from '../support/databases.js';
+import { connectForTest, describeOn } from '../support/databases.js';
 import { all, charge, timeOut } from '../support/ledger.js';
 import { openShop, order } from '../transactions/shop.js';
 
@@ -24,6 +24,19 @@ describeOn(['MySQL'], (kind) => {
     const records = await all(ledger.list());
     expect([effects, records.length, records.some(({ key }) => key === '語')]).toEqual([9, 9, true]);
     expect(Math.abs(records[0].createdAt - Date.now())).toBeLessThan(600_000);
+  });
+
+  test('a key is found where the server converts what is bound as text', async () => {
+    const { open, take, url } = await kind.fresh({ size: 1 });
+    await (await connectForTest(url).open()).run(order(), () => 'first');
+    const connection = await take();
+    await connection.query('SET character_set_connection = utf8mb3');
+    // A stand-in for mysql2 3.11, which binds a Buffer as text, as later releases do an ArrayBuffer.
+    const asText = (value) => (Buffer.isBuffer(value) ? new Uint8Array(value).buffer : value);
+    const execute = connection.connection.execute.bind(connection.connection);
+    connection.connection.execute = (sql, values, done) => execute(sql, values.map(asText), done);
+    connection.release();
+    expect(await (await open()).run(order(), () => 'second')).toEqual({ value: 'first', replayed: true });
   });
 
   test('a pool of callbacks, one with autocommit off, and a read-only server are refused', async () => {

@@ -1,5 +1,4 @@
 import { bufferOf } from '../../base/bytes.js';
-import { writeUuid } from '../../base/uuid.js';
 import { mysqlBytes } from '../../sql/literals.js';
 
 /** How data stands in a statement. */
@@ -14,14 +13,17 @@ export interface Spelling {
 
 /** As plain words, hexadecimal or base64, which no SQL mode or character set can turn into anything else. */
 export const INLINE: Spelling = {
-  uuid: (id) => `x'${id.slice(0, 8)}${id.slice(9, 13)}${id.slice(14, 18)}${id.slice(19, 23)}${id.slice(24)}'`,
+  uuid: (id) => `x'${hexOf(id)}'`,
   text: (value) =>
     /^[\w.-]+$/.test(value) ? `_binary'${value}'` : `x'${Buffer.from(value).toString('hex')}'`,
   bytes: mysqlBytes,
   number: String,
 };
 
-/** For one row, whose statement is then always the same, and is parsed once. All text goes as bytes. */
+/**
+ * For one row, whose statement is then always the same, and is parsed once. No Buffer is bound: older releases of
+ * mysql2 send one as text, which the server may convert to another character set.
+ */
 export function binding(): Spelling {
   const values: unknown[] = [];
   const bind = (value: unknown): string => {
@@ -29,14 +31,14 @@ export function binding(): Spelling {
     return '?';
   };
   return {
-    uuid(id) {
-      const bytes = Buffer.allocUnsafe(16);
-      writeUuid(bytes, 0, id);
-      return bind(bytes);
-    },
-    text: (value) => bind(Buffer.from(value)),
-    bytes: (value) => bind(value && bufferOf(value)),
+    uuid: (id) => `UNHEX(${bind(hexOf(id))})`,
+    text: (value) => `UNHEX(${bind(Buffer.from(value).toString('hex'))})`,
+    bytes: (value) => `FROM_BASE64(${bind(value && bufferOf(value).toString('base64'))})`,
     number: bind,
     values,
   };
+}
+
+function hexOf(id: string): string {
+  return id.slice(0, 8) + id.slice(9, 13) + id.slice(14, 18) + id.slice(19, 23) + id.slice(24);
 }
