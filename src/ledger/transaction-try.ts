@@ -70,6 +70,7 @@ export async function tryTransaction<Client>(engine: Engine, plan: TransactionPl
   if (ending.type === 'escaped') throw await escaped(engine, claim);
   if (ending.type === 'lost') return { type: 'lost', error: ending.cause, token: claim.token };
   if (plan.isConflict(ending.cause)) return { type: 'conflict', error: ending.cause, ran: true };
+  if (!plan.joined && (await isCommitted(engine, claim))) throw await escaped(engine, claim, ending.cause);
   const message = `The transaction was rolled back: ${messageOf(ending.cause)}`;
   throw new NotAppliedError(message, { operationId: claim.id, cause: ending.cause });
 }

@@ -87,6 +87,22 @@ describeOn(['SQLite', 'Postgres', 'PgBouncer', 'MySQL'], (kind) => {
     expect(await orders()).toBe(1);
   });
 
+  test('a handler that commits, begins again and swallows an error is not called not applied', async () => {
+    const { ledger, insert, adapt, orders } = await shop();
+    const handler = async (tx, op) => {
+      await insert(tx, op);
+      for (const sql of ['COMMIT', 'BEGIN', 'SELECT * FROM missing'])
+        await adapt(tx)
+          .run(sql)
+          .catch(() => {});
+    };
+    const ending = await ledger.transaction(order(), handler).catch((error) => error);
+    expect([ending.code, await orders()]).toEqual([
+      kind.dialect === 'postgres' ? 'OUTCOME_UNKNOWN' : undefined,
+      1,
+    ]);
+  });
+
   test('a handle that outlives its transaction runs nothing', async () => {
     const { ledger, insert, orders } = await shop();
     let kept;
