@@ -37,6 +37,7 @@ export function postgresStore<Client extends PgClient>(
     driver: pgDriver(pool),
     statements,
     async prepare(session) {
+      assertTextResults(session);
       await assertPrimary(session);
       await migrate(session, tables, postgresMigrations, options.migrate);
       pool.on('error', ignore);
@@ -49,6 +50,15 @@ export function postgresStore<Client extends PgClient>(
     isConflict: (error) => hasSqlCode(error, '40001', '40P01'),
   });
   return { ...store, close: async () => void pool.off('error', ignore) };
+}
+
+/** `pg` reads a binary result as UTF-8, which loses bytes. */
+function assertTextResults({ client }: SqlSession): void {
+  if (!(client as { binary?: boolean }).binary) return;
+  throw new RetrysafeError(
+    'STORE_INCOMPATIBLE',
+    'This pool has "binary" on, with which pg cannot read a record back. Give the store a pool that has it off.',
+  );
 }
 
 async function assertPrimary(session: SqlSession): Promise<void> {

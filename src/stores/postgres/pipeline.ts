@@ -22,6 +22,8 @@ export function pipeline(client: object, steps: Step[]): Promise<string[]> {
 }
 
 class Pipeline {
+  /** A tracer that adds comments to SQL sends a plain copy of any query that has no name. */
+  readonly name = 'retrysafe write';
   /** `pg` wraps this to end its `query_timeout`, and tracers do to end their span. */
   callback: (error?: Error) => void;
   readonly #steps: Step[];

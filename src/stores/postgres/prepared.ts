@@ -17,6 +17,27 @@ export const NOT_PREPARED = '26000';
 const DURABLY = ` AND CASE current_setting('synchronous_commit')
   WHEN 'off' THEN set_config('synchronous_commit', 'on', true) = 'on' ELSE true END`;
 
+/** The part of a client of `pg` that is used here. */
+interface Client {
+  processID?: number;
+  pipeline?: boolean;
+  connection: { on(event: 'commandComplete', listener: (message: { text: string }) => void): unknown };
+}
+
+const preparedNames = new WeakMap<object, Set<string>>();
+
+/** What any store has prepared on `client`. A handler that drops it must be noticed before its commit would fail. */
+function namesOn(client: Client): Set<string> {
+  const known = preparedNames.get(client);
+  if (known) return known;
+  const names = new Set<string>();
+  preparedNames.set(client, names);
+  client.connection.on('commandComplete', ({ text }) => {
+    if (text.startsWith('DEALLOCATE') || text === 'DISCARD ALL') names.clear();
+  });
+  return names;
+}
+
 /**
  * The lone writes as prepared statements, which cost a third less than their procedures. They are only for a busy
  * connection that goes straight to Postgres: behind a pooler, its next transaction may be on another server process.
@@ -25,19 +46,21 @@ export class PreparedWrites {
   /** Made of the text, so that a statement which another store has prepared under this name is the same. */
   readonly #name: string;
   readonly #table: string;
-  readonly #preparing: string;
-  readonly #uses = new WeakMap<object, number | 'prepared'>();
+  readonly #preparing: string[];
+  readonly #uses = new WeakMap<object, number>();
 
   constructor({ main }: Tables) {
     const { insert, update } = loneWrites(main, 'text', DURABLY);
     this.#table = main;
     this.#name = `retrysafe_${hash('sha256', JSON.stringify([insert, update])).slice(0, 16)}`;
-    this.#preparing = `PREPARE ${this.#name}_insert(${insert.types}) AS ${insert.sql};
-      PREPARE ${this.#name}_update(${update.types}) AS ${update.sql}`;
+    this.#preparing = [
+      `PREPARE ${this.#name}_insert(${insert.types}) AS ${insert.sql}`,
+      `PREPARE ${this.#name}_update(${update.types}) AS ${update.sql}`,
+    ];
   }
 
   areOn({ client }: SqlSession): boolean {
-    return this.#uses.get(client as object) === 'prepared';
+    return preparedNames.get(client as object)?.has(this.#name) === true;
   }
 
   /** Resolves to whether `write` applied. BEGIN goes before it, and COMMIT after. */
@@ -66,15 +89,15 @@ export class PreparedWrites {
     return tags.some((tag) => tag.endsWith(' 1'));
   }
 
-  /** For when they have gone, as after the user's `DISCARD ALL`. */
+  /** For when they have gone unnoticed, as in a function of the user's. */
   forget({ client }: SqlSession): void {
-    this.#uses.delete(client as object);
+    preparedNames.get(client as object)?.clear();
   }
 
   /** Counts a use of a connection that has none, and is in no transaction. */
   async consider(session: SqlSession): Promise<void> {
-    const client = session.client as { processID?: number; pipeline?: boolean };
-    const uses = Number(this.#uses.get(client) ?? 0) + 1;
+    const client = session.client as Client;
+    const uses = (this.#uses.get(client) ?? 0) + 1;
     this.#uses.set(client, uses);
     // A client in its own pipeline mode takes no query class of ours.
     if (uses % LOOK_EVERY > 0 || client.pipeline) return;
@@ -84,9 +107,12 @@ export class PreparedWrites {
       [client.processID],
     );
     if (fit.length === 0) return;
-    await session.run(this.#preparing).catch((error: unknown) => {
-      if (!hasSqlCode(error, ALREADY_PREPARED)) throw error;
-    });
-    this.#uses.set(client, 'prepared');
+    // One by one, since either may be there without the other.
+    for (const sql of this.#preparing) {
+      await session.run(sql).catch((error: unknown) => {
+        if (!hasSqlCode(error, ALREADY_PREPARED)) throw error;
+      });
+    }
+    namesOn(client).add(this.#name);
   }
 }

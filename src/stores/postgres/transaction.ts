@@ -66,21 +66,22 @@ export class PostgresTransaction<Client extends PgClient> implements StoreTransa
   async #beginWith(writes: readonly Write[]): Promise<WriteResult[]> {
     const { prepared } = this.#statements;
     if (!prepared.areOn(this.session)) await prepared.consider(this.session);
-    try {
-      return await this.#writeAlong('BEGIN', writes);
-    } catch (error) {
-      if (!hasSqlCode(error, NOT_PREPARED) || !prepared.areOn(this.session)) throw error;
-      prepared.forget(this.session);
-      await this.session.run('ROLLBACK');
-      return this.#beginWith(writes);
-    }
+    return this.#writeAlong('BEGIN', writes);
   }
 
   async #writeAlong(along: 'BEGIN' | 'COMMIT', writes: readonly Write[]): Promise<WriteResult[]> {
     const { session } = this;
     const { prepared } = this.#statements;
-    if (isLone(writes) && prepared.areOn(session))
-      return [await this.#connection.watch(prepared.execute(session, writes[0], along))];
+    if (isLone(writes) && prepared.areOn(session)) {
+      try {
+        return [await this.#connection.watch(prepared.execute(session, writes[0], along))];
+      } catch (error) {
+        if (!hasSqlCode(error, NOT_PREPARED)) throw error;
+        prepared.forget(session);
+        // A commit goes on too: only its write can tell a failed transaction from one that the handler ended.
+        if (along === 'BEGIN') await session.run('ROLLBACK');
+      }
+    }
     const write = this.#statements.inlineWrite(writes);
     const sent = this.#connection.client.query(along === 'BEGIN' ? `BEGIN; ${write}` : `${write}; COMMIT`);
     // For a text of two statements, `pg` gives two results.
