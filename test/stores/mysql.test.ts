@@ -82,6 +82,12 @@ describeOn(['MySQL'], (kind) => {
     expect((await ledger.transaction(order(), read)).value).toEqual([{ sold: 1 }]);
   });
 
+  test('a pool that does not wait has its connection back when a transaction answers', async () => {
+    const { open, count } = await kind.fresh({ size: 1, waitForConnections: false });
+    await (await open()).transaction(charge, () => 1);
+    expect(await count('retrysafe_operations')).toBe(1);
+  });
+
   test('the pool can be ended as soon as a transaction has answered', async () => {
     const { url, count } = await kind.fresh();
     const pool = createPool(url).promise();

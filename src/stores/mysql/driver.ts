@@ -9,7 +9,7 @@ export interface MysqlConnection extends MysqlQueryable, Emitter {
 
 /** A pool of `mysql2/promise`. */
 export interface MysqlPool<Connection extends MysqlConnection = MysqlConnection> {
-  readonly pool: { config: { connectionLimit?: number } };
+  readonly pool: { config: { connectionLimit?: number; waitForConnections?: boolean } };
   getConnection(): Promise<Connection>;
 }
 

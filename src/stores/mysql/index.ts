@@ -9,7 +9,7 @@ import { pooledStore } from '../relational/pooled-store.js';
 import { type MysqlConnection, type MysqlPool, mysqlDriver } from './driver.js';
 import { mysqlMigrations } from './migrations.js';
 import { Statements } from './statements.js';
-import { isConflict, MysqlTransaction, recordsWithin } from './transaction.js';
+import { isConflict, MysqlTransaction, recordsWithin, type Setup } from './transaction.js';
 import { applyWrites, autocommit } from './writing.js';
 
 export type { SqlStoreOptions } from '../relational/options.js';
@@ -29,8 +29,7 @@ export function mysqlStore<Connection extends MysqlConnection>(
   const tables = tablesFor('mysql', options);
   const statements = new Statements(tables, 'ours');
   const theirs = new Statements(tables, 'any');
-  /** Named locks are shared by all of a server's databases. */
-  let lockPrefix = '';
+  const setup: Setup = { lockPrefix: '', poolWaits: pool.pool.config.waitForConnections !== false };
   return pooledStore({
     dialect: 'mysql',
     pool: pool.pool,
@@ -44,10 +43,12 @@ export function mysqlStore<Connection extends MysqlConnection>(
     },
     async prepare(session) {
       await assertUsable(session);
-      lockPrefix = digest(JSON.stringify([await session.rows('SELECT DATABASE() AS name'), tables.name]));
+      setup.lockPrefix = digest(
+        JSON.stringify([await session.rows('SELECT DATABASE() AS name'), tables.name]),
+      );
       await migrate(session, tables, mysqlMigrations, options.migrate);
     },
-    begin: (connection) => new MysqlTransaction(connection, statements, lockPrefix),
+    begin: (connection) => new MysqlTransaction(connection, statements, setup),
     within: (session) => recordsWithin(theirs, session),
     isConflict,
   });

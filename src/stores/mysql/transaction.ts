@@ -49,6 +49,13 @@ function namedLocks(
   };
 }
 
+export interface Setup {
+  /** Named locks are shared by all of a server's databases. */
+  lockPrefix: string;
+  /** A pool that does not would refuse the caller's next statement, for want of the connection that we are tidying. */
+  poolWaits: boolean;
+}
+
 /**
  * It turns autocommit off, rather than beginning: after a deadlock has ended the transaction, statements that were
  * already queued would otherwise commit one by one.
@@ -60,10 +67,16 @@ export class MysqlTransaction<Client extends MysqlConnection> implements StoreTr
   readonly #locks: ReturnType<typeof namedLocks>;
   readonly #records: TransactionRecords;
   readonly #guard: GuardedClient<Client>;
+  readonly #poolWaits: boolean;
   #begun: Promise<unknown> | undefined;
 
-  constructor(connection: PooledConnection<Client>, statements: Statements, lockPrefix: string) {
+  constructor(
+    connection: PooledConnection<Client>,
+    statements: Statements,
+    { lockPrefix, poolWaits }: Setup,
+  ) {
     this.#connection = connection;
+    this.#poolWaits = poolWaits;
     this.session = connection.session;
     this.#locks = namedLocks(this.session, lockPrefix);
     this.#records = recordsWithin(statements, this.session, this.#locks.screen);
@@ -99,7 +112,8 @@ export class MysqlTransaction<Client extends MysqlConnection> implements StoreTr
       return lost ? { type: 'lost', cause } : ending;
     }
     // The caller need not wait: a duplicate that still meets a lock reads the committed record.
-    void this.#release();
+    const released = this.#release();
+    if (!this.#poolWaits) await released;
     return { type: 'committed' };
   }
 
