@@ -12,7 +12,7 @@ import { senderComparisons } from './senders.js';
 import { serverStoreComparisons } from './server-stores.js';
 import { sqliteComparisons } from './sqlite.js';
 import { startUpComparison } from './start-up.js';
-import { transactionComparisons } from './transactions.js';
+import { dbosComparison, transactionComparisons } from './transactions.js';
 
 const comparisons: Comparison[] = [
   ...sqliteComparisons,
@@ -27,6 +27,8 @@ const comparisons: Comparison[] = [
   ...auditComparisons,
   startUpComparison,
   ...growthComparisons,
+  // Last, since it leaves async hooks on, which slow every promise of the process.
+  dbosComparison,
 ];
 const pattern = new RegExp(process.argv[2] ?? '', 'i');
 const rate = (perSecond: number): string => Number(perSecond.toPrecision(3)).toLocaleString('en');

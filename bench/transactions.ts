@@ -82,8 +82,8 @@ const dbos: Side = async (defer) => {
 };
 
 const name = 'Postgres: transaction with one INSERT';
+export const dbosComparison: Comparison = { name, ours, peer: dbos, peerName: 'DBOS', goal: [5, 7] };
 export const transactionComparisons: Comparison[] = [
-  { name, ours, peer: dbos, peerName: 'DBOS', goal: [5, 7] },
   { name, ours, peer: byHand, peerName: 'five statements by hand', goal: [1.1, 1.3] },
   {
     name: `${name}, one caller`,
