@@ -34,6 +34,15 @@ export const TIMED_OUT = Symbol('timed out');
 export function within<T>(clock: Clock, ms: number, work: Promise<T>): Promise<T | typeof TIMED_OUT> {
   return new Promise((resolve, reject) => {
     const timer = clock.after(ms, () => resolve(TIMED_OUT));
-    work.then(resolve, reject).then(timer.cancel, timer.cancel);
+    work.then(
+      (value) => {
+        timer.cancel();
+        resolve(value);
+      },
+      (error: unknown) => {
+        timer.cancel();
+        reject(error);
+      },
+    );
   });
 }

@@ -66,17 +66,25 @@ export function createMetrics(options: MetricsOptions = {}): Metrics {
 /** The function counts a signal, and returns the subject that it was counted under. */
 function counterOf(name: Signal['name'], registry: Registry): (signal: Signal) => string {
   const [label, help] = SIGNALS[name];
-  const counter = new Counter({
+  /** By subject and result, since the last scrape. `inc` checks and hashes its labels, which is too dear for each event. */
+  const counts = new Map<string, Map<string, number>>();
+  const counter: Counter = new Counter({
     name: `retrysafe_${name}_total`,
     help,
     labelNames: [...(label ? [label] : []), 'result'],
     registers: [registry],
+    collect(): void {
+      for (const [subject, results] of counts) {
+        for (const [result, count] of results)
+          counter.inc(label ? { [label]: subject, result } : { result }, count);
+        results.clear();
+      }
+    },
   });
-  const subjects = new Set<string>();
-  return ({ subject = '', result, count }) => {
-    if (subjects.size < MAX_SUBJECTS) subjects.add(subject);
-    const bounded = subjects.has(subject) ? subject : 'other';
-    counter.inc(label ? { [label]: bounded, result } : { result }, count);
+  return ({ subject = '', result, count = 1 }) => {
+    const bounded = counts.size < MAX_SUBJECTS || counts.has(subject) ? subject : 'other';
+    const results = counts.get(bounded) ?? new Map<string, number>();
+    counts.set(bounded, results.set(result, (results.get(result) ?? 0) + count));
     return bounded;
   };
 }

@@ -12,7 +12,7 @@ async function busyShop(kind, { records = 1500, ...poolOptions } = {}) {
   for (let at = 0; at < 60; at++) await shop.ledger.transaction(order(`busy-${at}`), shop.insert);
   const executions = async () => {
     const [{ count }] = await shop.sql.rows(
-      'SELECT sum(generic_plans + custom_plans) AS count FROM pg_prepared_statements',
+      'SELECT sum(generic_plans + custom_plans) AS count FROM pg_prepared_statements WHERE from_sql',
     );
     return Number(count);
   };

@@ -36,7 +36,7 @@ export interface Reading<Payload> {
 
 const UTF8 = new TextDecoder('utf-8', { fatal: true });
 /** No number with fewer digits is rounded, unless its exponent is huge. */
-const LONG_NUMBER = /[\d.]{16}|\d[eE][+-]?\d{3}/;
+const LONG_NUMBER = /\d(?:[\d.]{15}|[eE][+-]?\d{3})/;
 
 export function readMessage<Payload>(
   delivery: Delivery<Payload>,

@@ -1,18 +1,19 @@
 /** Several statements in one round trip of the extended protocol, through the interface that `pg` has for cursors. */
 
-/** Text to parse, or a statement that is prepared, with its values. */
-export type Step = string | { statement: string; values: (string | Buffer | null)[] };
+/** A statement to prepare, or one to run. */
+export type Step =
+  { name: string; text: string } | { statement: string; values?: (string | Buffer | null)[] };
 
 /** The part of a `Connection` of `pg` that writes the protocol's messages. */
 interface Wire {
   stream: { cork(): void; uncork(): void };
-  parse(message: { text: string }): void;
+  parse(message: object): void;
   bind(message: object): void;
   execute(message: object): void;
   sync(): void;
 }
 
-/** After an error the server skips the remaining steps. Resolves to each one's command tag, such as `UPDATE 1`. */
+/** After an error the server skips the remaining steps. Resolves to the command tag of each that ran, such as `UPDATE 1`. */
 export function pipeline(client: object, steps: Step[]): Promise<string[]> {
   return new Promise((resolve, reject) => {
     const tags: string[] = [];
@@ -38,16 +39,19 @@ class Pipeline {
   /** For tracers and logs. */
   get text(): string {
     return this.#steps
-      .map((step) => (typeof step === 'string' ? step : `EXECUTE ${step.statement}`))
+      .map((step) => ('text' in step ? `PREPARE ${step.name}` : `EXECUTE ${step.statement}`))
       .join('; ');
   }
 
   submit(wire: Wire): void {
     wire.stream.cork();
     for (const step of this.#steps) {
-      if (typeof step === 'string') wire.parse({ text: step });
-      wire.bind(typeof step === 'string' ? {} : step);
-      wire.execute({});
+      if ('text' in step) {
+        wire.parse(step);
+      } else {
+        wire.bind(step);
+        wire.execute({});
+      }
     }
     wire.sync();
     wire.stream.uncork();

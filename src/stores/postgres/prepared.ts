@@ -82,10 +82,9 @@ export class PreparedWrites {
     if (write.type === 'update') values.push(write.ifToken);
     else values.push(write.kind, write.scope, write.key, write.fingerprint);
     const step: Step = { statement: `${this.#name}_${write.type}`, values };
-    const tags = await pipeline(
-      client as object,
-      along === 'BEGIN' ? [along, step] : along ? [step, along] : [step],
-    );
+    const other = { statement: `${this.#name}_${along}` };
+    const steps = along === 'BEGIN' ? [other, step] : along ? [step, other] : [step];
+    const tags = await pipeline(client as object, steps);
     return tags.some((tag) => tag.endsWith(' 1'));
   }
 
@@ -107,12 +106,15 @@ export class PreparedWrites {
       [client.processID],
     );
     if (fit.length === 0) return;
-    // One by one, since either may be there without the other.
-    for (const sql of this.#preparing) {
-      await session.run(sql).catch((error: unknown) => {
-        if (!hasSqlCode(error, ALREADY_PREPARED)) throw error;
-      });
-    }
+    // One by one, since any may be there without the others.
+    for (const sql of this.#preparing) await session.run(sql).catch(unlessPrepared);
+    // SQL's PREPARE does not take these.
+    for (const text of ['BEGIN', 'COMMIT'])
+      await pipeline(client, [{ name: `${this.#name}_${text}`, text }]).catch(unlessPrepared);
     namesOn(client).add(this.#name);
   }
+}
+
+function unlessPrepared(error: unknown): void {
+  if (!hasSqlCode(error, ALREADY_PREPARED)) throw error;
 }
