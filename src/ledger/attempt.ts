@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { type Outcome, RetrysafeError } from '../base/errors.js';
 import { isHeard } from '../base/events.js';
-import { StoreUnavailableError } from './batcher.js';
 import type { Engine } from './engine.js';
 import { publishCall, publishSettled } from './events.js';
 import { keepLateResult } from './late-result.js';
@@ -57,7 +56,7 @@ export class Attempt implements Leaseholder {
    * stands in its way, if one still does.
    */
   async claim(previous?: StoredRecord): Promise<true | StoredRecord | undefined> {
-    const { records, leases, clock, activity } = this.#engine;
+    const { records, leases, clock, activity, backlog } = this.#engine;
     if (previous) {
       this.#revision = previous.revision;
       this.#note({ ...inheritNotes(previous), vacant: undefined, startedAt: previous.readAt });
@@ -73,7 +72,8 @@ export class Attempt implements Leaseholder {
       if (result === true && leases.isLapsing(this)) result = await this.#confirm();
       if (result !== true) return result;
     } catch (error) {
-      this.#withdraw(error);
+      // A claim that got no answer may have landed, or may yet. Its effect never starts, so its key is owed back.
+      backlog.withdraw(() => this.#free(), error, this.confirmedAt !== 0);
       throw error;
     }
     this.#phase = 'running';
@@ -158,15 +158,6 @@ export class Attempt implements Leaseholder {
     }
     if (await records.remove({ id, token: this.token, revision: this.#revision++ })) return true;
     return (await records.read(id)) === undefined;
-  }
-
-  /** A claim that got no answer may have landed, or may yet. Its effect never starts, so its key is owed back. */
-  #withdraw(cause: unknown): void {
-    const free = (): void => this.#engine.backlog.add({ run: () => this.#free() }, cause);
-    const sent = cause instanceof StoreUnavailableError ? cause.sent : undefined;
-    if (!sent && this.confirmedAt === 0) return;
-    free();
-    void sent?.then(free);
   }
 
   async #end<T>(outcome: Outcome, write: () => Promise<T>): Promise<T> {

@@ -1,6 +1,7 @@
 import { Activity } from '../base/activity.js';
 import { backoffMs } from '../base/backoff.js';
 import { type Clock, sleep } from '../base/clock.js';
+import { StoreUnavailableError } from './batcher.js';
 
 const BACKOFF = { firstMs: 25, maxMs: 1000 };
 /** An outage refuses claims without end, and each leaves a task that may be dropped. */
@@ -30,6 +31,15 @@ export class Backlog {
     if (!task.onAbandoned && this.#tasks.size >= MAX_OPTIONAL_TASKS) return;
     this.#tasks.set(task, cause);
     void this.#activity.during(() => this.#retry(task));
+  }
+
+  /** Undoes a claim that was refused with `cause`, if it was sent: now, and again once it can no longer be on its way. */
+  withdraw(undo: Task['run'], cause: unknown, hasLanded = false): void {
+    const sent = cause instanceof StoreUnavailableError ? cause.sent : undefined;
+    if (!sent && !hasLanded) return;
+    const add = (): void => this.add({ run: undo }, cause);
+    add();
+    void sent?.then(add);
   }
 
   drained(): Promise<void> {

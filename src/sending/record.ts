@@ -1,7 +1,5 @@
 import { randomUUID } from 'node:crypto';
 import { decodeValue, encodeValue } from '../base/value-codec.js';
-import { StoreUnavailableError } from '../ledger/batcher.js';
-import type { Engine } from '../ledger/engine.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { encodeNotes, type Notes, notesOf } from '../ledger/notes.js';
 import { stateOf } from '../ledger/states.js';
@@ -61,13 +59,14 @@ export class SendingRecord<T extends Terms> {
     window: number | null,
     saved: Saved<T>,
   ): Promise<SendingRecord<T> | StoredRecord | undefined> {
-    return ledger.use(async (engine) => {
-      const { records, settings } = engine;
+    return ledger.use(async ({ records, settings, backlog }) => {
       const notes = { window, archive: settings.archive, saved };
       const record = new SendingRecord<T>(ledger, name, notes);
       const content = record.#content(notes, undefined, settings.leaseMs);
       const found = await records.put({ type: 'insert', ...name, ...content }).catch((error: unknown) => {
-        if (saved.signed.length > 0) withdraw(engine, { id: name.id, ...content }, error);
+        // If it lands all the same, its bytes are never sent, which no follower could tell.
+        if (saved.signed.length > 0)
+          backlog.withdraw(() => records.remove({ id: name.id, ...content }), error);
         throw error;
       });
       if (found === true) return record.#wrote(notes, content);
@@ -172,16 +171,4 @@ export class SendingRecord<T extends Terms> {
     this.touchedAt = performance.now();
     this.unattended = stateOf(stored) === 'unknown';
   }
-}
-
-/** A claim that got no answer may have landed, or may yet. Its bytes are never sent, which no follower could tell. */
-function withdraw(
-  { records, backlog }: Engine,
-  claim: WrittenContent & { id: string },
-  cause: unknown,
-): void {
-  if (!(cause instanceof StoreUnavailableError) || !cause.sent) return;
-  const remove = (): void => backlog.add({ run: () => records.remove(claim) }, cause);
-  remove();
-  void cause.sent.then(remove);
 }
