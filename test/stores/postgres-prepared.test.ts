@@ -119,6 +119,18 @@ describeOn(['Postgres'], (kind) => {
     expect(await orders()).toBe(61);
   });
 
+  test('a connection whose prepared result got no answer is not used again', async () => {
+    const { ledger, sql } = await busyShop(kind, { query_timeout: 1500 });
+    await sql.run(`CREATE SEQUENCE updates;
+      CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$
+      BEGIN IF nextval('updates') = 1 THEN PERFORM pg_sleep(2); END IF; RETURN NEW; END $$;
+      CREATE TRIGGER stall BEFORE UPDATE ON retrysafe_operations FOR EACH ROW EXECUTE FUNCTION stall()`);
+    const backend = () => sql.rows('SELECT pg_backend_pid()');
+    const before = await backend();
+    expect((await ledger.run(order(), () => 'paid')).value).toBe('paid');
+    expect(await backend()).not.toEqual(before);
+  });
+
   test('a pool in binary mode is refused', async () => {
     const { open } = await kind.fresh({ binary: true });
     await expect(open()).rejects.toThrow('"binary"');

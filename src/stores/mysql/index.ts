@@ -36,7 +36,8 @@ export function mysqlStore<Connection extends MysqlConnection>(
     poolSize: pool.pool.config.connectionLimit || Number.POSITIVE_INFINITY,
     driver: mysqlDriver(pool),
     statements: {
-      write: (session, writes) => applyWrites(statements, session, autocommit(statements, session), writes),
+      write: ({ session }, writes) =>
+        applyWrites(statements, session, autocommit(statements, session), writes),
       read: (session, ids) => statements.read(session, ids),
       list: (session, query) => statements.list(session, query),
       expired: (session, limit) => statements.expired(session, limit),

@@ -15,7 +15,7 @@ export class Statements {
   readonly #byId: string;
   readonly #mayBind: boolean;
 
-  /** Values are bound only on our own connections, since each ORM has its own idea of how to send bytes. */
+  /** Values are bound only on our own connections, since each ORM has its own idea of how to send them. */
   constructor(tables: Tables, sessions: 'ours' | 'any') {
     this.#mayBind = sessions === 'ours';
     this.tables = tables;

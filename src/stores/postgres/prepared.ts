@@ -4,6 +4,7 @@ import type { Insert, Update } from '../../ledger/store.js';
 import type { SqlSession } from '../../ledger/store-transactions.js';
 import { hasSqlCode } from '../../sql/sql-errors.js';
 import type { Tables } from '../../sql/tables.js';
+import type { Watched } from '../relational/pooled-connection.js';
 import { loneWrites } from './migrations.js';
 import { pipeline, type Step } from './pipeline.js';
 
@@ -12,7 +13,7 @@ const LOOK_EVERY = 50;
 /** On a smaller table the planner would rather scan, and its plan would outlast the table's growth. */
 const MIN_TABLE_BYTES = 256 * 1024;
 const ALREADY_PREPARED = '42P05';
-export const NOT_PREPARED = '26000';
+const NOT_PREPARED = '26000';
 
 const DURABLY = ` AND CASE current_setting('synchronous_commit')
   WHEN 'off' THEN set_config('synchronous_commit', 'on', true) = 'on' ELSE true END`;
@@ -59,16 +60,21 @@ export class PreparedWrites {
     ];
   }
 
-  areOn({ client }: SqlSession): boolean {
+  #areOn({ client }: SqlSession): boolean {
     return preparedNames.get(client as object)?.has(this.#name) === true;
   }
 
-  /** Resolves to whether `write` applied. BEGIN goes before it, and COMMIT after. */
+  /**
+   * Resolves to whether `write` applied, or to undefined if the connection lacks the statements, and it must go another
+   * way. BEGIN goes before it, and COMMIT after.
+   */
   async execute(
-    { client }: SqlSession,
+    connection: Watched,
     write: Insert | Update,
     along?: 'BEGIN' | 'COMMIT',
-  ): Promise<boolean> {
+  ): Promise<boolean | undefined> {
+    const { session } = connection;
+    if (!this.#areOn(session)) return undefined;
     const { id, token, revision, state, dueInMs, notes, result } = write;
     const values = [
       id,
@@ -84,17 +90,22 @@ export class PreparedWrites {
     const step: Step = { statement: `${this.#name}_${write.type}`, values };
     const other = { statement: `${this.#name}_${along}` };
     const steps = along === 'BEGIN' ? [other, step] : along ? [step, other] : [step];
-    const tags = await pipeline(client as object, steps);
-    return tags.some((tag) => tag.endsWith(' 1'));
+    try {
+      const tags = await connection.watch(pipeline(session.client as object, steps));
+      return tags.some((tag) => tag.endsWith(' 1'));
+    } catch (error) {
+      if (!hasSqlCode(error, NOT_PREPARED)) throw error;
+      // They have gone unnoticed, as in a function of the user's.
+      preparedNames.get(session.client as object)?.clear();
+      // A commit goes on as it is: only its write can tell a failed transaction from one that the handler ended.
+      if (along === 'BEGIN') await session.run('ROLLBACK');
+      return undefined;
+    }
   }
 
-  /** For when they have gone unnoticed, as in a function of the user's. */
-  forget({ client }: SqlSession): void {
-    preparedNames.get(client as object)?.clear();
-  }
-
-  /** Counts a use of a connection that has none, and is in no transaction. */
+  /** Counts a use of a connection that is in no transaction. */
   async consider(session: SqlSession): Promise<void> {
+    if (this.#areOn(session)) return;
     const client = session.client as Client;
     const uses = (this.#uses.get(client) ?? 0) + 1;
     this.#uses.set(client, uses);

@@ -10,12 +10,12 @@ import type {
 } from '../../ledger/store.js';
 import type { SqlSession } from '../../ledger/store-transactions.js';
 import { POSTGRES_NOW as NOW } from '../../sql/literals.js';
-import { hasSqlCode } from '../../sql/sql-errors.js';
 import type { Tables } from '../../sql/tables.js';
 import { type PackedRecords, unpack } from '../relational/packed-records.js';
 import { filtersOf, type PackedPage, pageOf, whereOf } from '../relational/pages.js';
+import type { Watched } from '../relational/pooled-connection.js';
 import { packing } from './migrations.js';
-import { NOT_PREPARED, PreparedWrites } from './prepared.js';
+import { PreparedWrites } from './prepared.js';
 
 export interface Written extends PackedRecords {
   /** A JSON array of the positions of the writes that applied. Of a lone write, whether it did. */
@@ -39,20 +39,14 @@ export class Statements {
   }
 
   /** On a connection of the store's that is in no transaction. */
-  async write(session: SqlSession, writes: readonly Write[]): Promise<WriteResult[]> {
+  async write(connection: Watched, writes: readonly Write[]): Promise<WriteResult[]> {
     // An insert is better off in the function, which gives the record in its way in the same trip.
-    if (!isLone(writes) || writes[0].type === 'insert') return this.#writeMany(session, writes);
-    if (!this.prepared.areOn(session)) {
-      await this.prepared.consider(session);
-      return this.#writeMany(session, writes);
+    if (isLone(writes) && writes[0].type === 'update') {
+      await this.prepared.consider(connection.session);
+      const applied = await this.prepared.execute(connection, writes[0]);
+      if (applied !== undefined) return [applied];
     }
-    try {
-      return [await this.prepared.execute(session, writes[0])];
-    } catch (error) {
-      if (!hasSqlCode(error, NOT_PREPARED)) throw error;
-      this.prepared.forget(session);
-      return this.#writeMany(session, writes);
-    }
+    return this.#writeMany(connection.session, writes);
   }
 
   async #writeMany(session: SqlSession, writes: readonly Write[]): Promise<WriteResult[]> {

@@ -4,7 +4,6 @@ import { GuardedClient } from '../../sql/guarded-client.js';
 import { hasSqlCode } from '../../sql/sql-errors.js';
 import type { PooledConnection } from '../relational/pooled-connection.js';
 import type { PgClient } from './driver.js';
-import { NOT_PREPARED } from './prepared.js';
 import { isLone, resultsOf, type Statements, type Written } from './statements.js';
 
 const ALREADY_FAILED = '25P02';
@@ -30,10 +29,11 @@ export class PostgresTransaction<Client extends PgClient> implements StoreTransa
     return this.#statements.read(this.session, ids);
   }
 
-  write(writes: readonly Write[]): Promise<WriteResult[]> {
+  async write(writes: readonly Write[]): Promise<WriteResult[]> {
     if (this.#begun) return this.#statements.writeWithin(this.session, writes);
     this.#begun = true;
-    return this.#beginWith(writes);
+    await this.#statements.prepared.consider(this.session);
+    return this.#writeAlong('BEGIN', writes);
   }
 
   async commit(writes: readonly Write[]): Promise<Ending> {
@@ -63,24 +63,10 @@ export class PostgresTransaction<Client extends PgClient> implements StoreTransa
     return hasEnded ? { type: 'escaped' } : { type: 'rolled-back', cause };
   }
 
-  async #beginWith(writes: readonly Write[]): Promise<WriteResult[]> {
-    const { prepared } = this.#statements;
-    if (!prepared.areOn(this.session)) await prepared.consider(this.session);
-    return this.#writeAlong('BEGIN', writes);
-  }
-
   async #writeAlong(along: 'BEGIN' | 'COMMIT', writes: readonly Write[]): Promise<WriteResult[]> {
-    const { session } = this;
-    const { prepared } = this.#statements;
-    if (isLone(writes) && prepared.areOn(session)) {
-      try {
-        return [await this.#connection.watch(prepared.execute(session, writes[0], along))];
-      } catch (error) {
-        if (!hasSqlCode(error, NOT_PREPARED)) throw error;
-        prepared.forget(session);
-        // A commit goes on too: only its write can tell a failed transaction from one that the handler ended.
-        if (along === 'BEGIN') await session.run('ROLLBACK');
-      }
+    if (isLone(writes)) {
+      const applied = await this.#statements.prepared.execute(this.#connection, writes[0], along);
+      if (applied !== undefined) return [applied];
     }
     const write = this.#statements.inlineWrite(writes);
     const sent = this.#connection.client.query(along === 'BEGIN' ? `BEGIN; ${write}` : `${write}; COMMIT`);

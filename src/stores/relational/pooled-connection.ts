@@ -18,6 +18,9 @@ export interface Driver<Client> {
   isRefusal(error: unknown): boolean;
 }
 
+/** A connection's session, and its watch for statements that go past that session. */
+export type Watched = Pick<PooledConnection<Emitter>, 'session' | 'watch'>;
+
 /** A client that has been taken from a pool. */
 export class PooledConnection<Client extends Emitter> implements Lent {
   readonly client: Client;

@@ -2,7 +2,7 @@ import { messageOf, RetrysafeError } from '../../base/errors.js';
 import { sampleOfLowestIds } from '../../ledger/sample.js';
 import type { Store, StoredRecord, StorePage, StoreQuery, Write, WriteResult } from '../../ledger/store.js';
 import type { Dialect, SqlSession, StoreTransaction } from '../../ledger/store-transactions.js';
-import { type Driver, type Emitter, PooledConnection } from './pooled-connection.js';
+import { type Driver, type Emitter, PooledConnection, type Watched } from './pooled-connection.js';
 import { Reserve } from './reserve.js';
 import { joinTransaction, type TransactionRecords } from './savepoint.js';
 
@@ -15,8 +15,8 @@ export interface PooledStoreParts<Client extends Emitter> {
   poolSize: number;
   driver: Driver<Client>;
   statements: {
-    /** On a session that is in no transaction. */
-    write(session: SqlSession, writes: readonly Write[]): Promise<WriteResult[]>;
+    /** On a connection that is in no transaction. */
+    write(connection: Watched, writes: readonly Write[]): Promise<WriteResult[]>;
     read(session: SqlSession, ids: readonly string[]): Promise<StoredRecord[]>;
     list(session: SqlSession, query: StoreQuery): Promise<StorePage>;
     expired(session: SqlSession, limit: number): Promise<StoredRecord[]>;
@@ -49,7 +49,7 @@ export function pooledStore<Client extends Emitter>(parts: PooledStoreParts<Clie
   ): Promise<WriteResult[]> {
     for (let tries = 1; ; tries++) {
       try {
-        return await statements.write(connection.session, writes);
+        return await statements.write(connection, writes);
       } catch (cause) {
         if (connection.broken) throw new RetrysafeError('STORE_UNAVAILABLE', messageOf(cause), { cause });
         if (tries === MAX_TRIES || !isConflict(cause)) throw cause;
