@@ -4,7 +4,8 @@ import { matchesQuery } from '../../ledger/query.js';
 import type { Store, StoredRecord, StoreSample } from '../../ledger/store.js';
 import { type RedisClient, type Script, Scripts } from './client.js';
 import { decodeReply, encodeIds, encodeWrites, type Reply } from './encoding.js';
-import { RANGE, READ, SAMPLE, WRITE } from './scripts.js';
+import { READ, WRITE } from './record-scripts.js';
+import { ALL, EXPIRED, SAMPLE, UNSETTLED } from './search-scripts.js';
 import { groupByShard, openShards, type Shard } from './shards.js';
 
 export type { RedisClient } from './client.js';
@@ -47,13 +48,24 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
     return records;
   }
 
-  async function find(script: Script, shard: number, ...args: string[]): Promise<[StoredRecord[], string]> {
+  async function find(
+    script: Script,
+    shard: number,
+    limit: number,
+    ...args: string[]
+  ): Promise<[StoredRecord[], string]> {
     const [reply, more] = await scripts.run<[Buffer, Buffer | number]>(
       script,
       shards[shard] as Shard,
+      String(limit),
       ...args,
     );
     return [[...decodeReply(reply).values()] as StoredRecord[], String(more)];
+  }
+
+  async function expiredIn(shard: number, limit: number): Promise<StoredRecord[]> {
+    const [records, again] = await find(EXPIRED, shard, limit);
+    return again === '1' ? expiredIn(shard, limit) : records;
   }
 
   return {
@@ -75,27 +87,23 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
     },
 
     async list(query) {
-      const [lowest, highest] = [query.done === true ? '0' : '-inf', query.done === false ? '0' : '+inf'];
-      const [shard = '0', from = lowest] = query.cursor?.split(' ') ?? [];
-      const [records, last] = await find(
-        RANGE,
-        Number(shard),
-        from,
-        highest,
-        String(query.limit),
-        'with ties',
-      );
+      const [shard = '0', from, ...lastPage] = query.cursor?.split(' ') ?? [];
+      const script = query.done === false ? UNSETTLED : ALL;
+      const [records, next] = await find(script, Number(shard), query.limit, ...(from ? [from] : []));
       const nextShard = Number(shard) + 1 < shards.length ? String(Number(shard) + 1) : undefined;
+      // When a hash has shrunk, a scan goes back a little.
+      const seen = new Set(lastPage);
+      const matches = records.filter((record) => matchesQuery(record, query));
       return {
-        records: records.filter((record) => matchesQuery(record, query)),
-        cursor: last ? `${shard} ${last}` : nextShard,
+        records: matches.filter(({ id }) => !seen.has(id)),
+        cursor: next ? [shard, next, ...matches.map(({ id }) => id)].join(' ') : nextShard,
       };
     },
 
     async sample(limit) {
       const sample: StoreSample = { records: [], total: 0 };
       for (const shard of shards.keys()) {
-        const [records, count] = await find(SAMPLE, shard, String(Math.ceil(limit / shards.length)));
+        const [records, count] = await find(SAMPLE, shard, Math.ceil(limit / shards.length));
         sample.records.push(...records);
         sample.total += Number(count);
       }
@@ -106,7 +114,7 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
       const expired: StoredRecord[] = [];
       for (let tried = 0; tried < shards.length && expired.length < limit; tried++) {
         sweeping = (sweeping + 1) % shards.length;
-        expired.push(...(await find(RANGE, sweeping, '0', 'now', String(limit - expired.length)))[0]);
+        expired.push(...(await expiredIn(sweeping, limit - expired.length)));
       }
       return expired;
     },

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Store, StoreQuery } from '../../ledger/store.js';
+import type { Insert, Store, StoreQuery } from '../../ledger/store.js';
 import { apply, type Cases, idsOf, insert, remove, update } from './samples.js';
 
 export async function listAll(store: Store, query: Omit<StoreQuery, 'limit'>): Promise<string[]> {
@@ -74,5 +74,27 @@ export const queryCases: Cases = {
       const written = due.find((record) => record.id === id);
       assert.deepEqual([token, revision, Buffer.from(notes)], [written?.token, 1, written?.notes]);
     }
+  },
+
+  async 'records with different windows expire each in its time, and once however often they were written'(
+    store,
+  ) {
+    const [soon, later, last] = [1, 400, 60_000].map((dueInMs) =>
+      Array.from({ length: 50 }, () => insert({ state: 'done', dueInMs })),
+    ) as [Insert[], Insert[], Insert[]];
+    const reopened = insert({ state: 'done', dueInMs: 1 });
+    await apply(store, ...soon, ...later, ...last, reopened);
+    const rewritten = soon.map((record) => update(record));
+    await apply(store, ...rewritten, update(reopened, { state: 'running' }));
+    await sleep(10);
+    const first = idsOf(await store.expired(200));
+    assert.deepEqual(
+      first.filter((id) => !idsOf(later).includes(id)),
+      idsOf(soon),
+    );
+    await apply(store, ...rewritten.map((record) => remove(record)));
+    await sleep(400);
+    assert.deepEqual(idsOf(await store.expired(200)), idsOf(later));
+    assert.deepEqual(await listAll(store, { done: false }), [reopened.id]);
   },
 };
