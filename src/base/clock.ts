@@ -18,7 +18,8 @@ export const systemClock: Clock = {
   after(ms, task, mode) {
     const timeout = setTimeout(task, ms);
     if (mode === 'background') timeout.unref();
-    return { cancel: () => clearTimeout(timeout) };
+    // Node keeps its list of timers of this length only if the last to go was unreferenced, and is slow to make one.
+    return { cancel: () => clearTimeout(timeout.unref()) };
   },
   soon: (task) => void setImmediate(task),
   random: Math.random,

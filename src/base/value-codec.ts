@@ -7,7 +7,7 @@
 import { bufferOf } from './bytes.js';
 import { invalid } from './errors.js';
 
-const MAX_VALUE_DEPTH = 100;
+export const MAX_VALUE_DEPTH = 100;
 // oxlint-disable-next-line no-control-regex
 const NEEDS_ESCAPE = /["\\\0-\x1f\ud800-\udfff]/;
 const [MAX_LABELS, MAX_LABEL_LENGTH] = [2000, 64];

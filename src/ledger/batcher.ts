@@ -61,16 +61,17 @@ export class Batcher<Item, Result> {
     });
   }
 
-  get #queued(): number {
+  /** Not a getter, since V8 is slow to call a private one. */
+  #queued(): number {
     return this.#urgent.length + this.#ordinary.length;
   }
 
   #canOverlap(batches: number): boolean {
-    return this.#options.overlap === true && this.#queued >= batches * MIN_OVERLAPPING_ITEMS;
+    return this.#options.overlap === true && this.#queued() >= batches * MIN_OVERLAPPING_ITEMS;
   }
 
   #schedule(): void {
-    if (this.#gathering || this.#queued === 0) return;
+    if (this.#gathering || this.#queued() === 0) return;
     if (this.#trips > 1 || (this.#trips === 1 && !this.#canOverlap(1))) return;
     this.#gathering = true;
     // Letting the event loop turn gathers company, and costs a caller who has none a fifth of a quick call.
@@ -80,9 +81,9 @@ export class Batcher<Item, Result> {
 
   /** Lets the event loop turn for as long as each turn brings more. */
   #gather(turn: number): void {
-    const before = this.#queued;
+    const before = this.#queued();
     this.#options.clock.soon(() => {
-      const growing = this.#trips === 0 && this.#queued > before && this.#queued < MAX_BATCH_ITEMS;
+      const growing = this.#trips === 0 && this.#queued() > before && this.#queued() < MAX_BATCH_ITEMS;
       if (growing && turn < MAX_GATHERING_TURNS) this.#gather(turn + 1);
       else this.#flush();
     });
@@ -91,7 +92,7 @@ export class Batcher<Item, Result> {
   #flush(): void {
     const { clock, timeoutMs } = this.#options;
     this.#gathering = false;
-    const share = this.#trips === 0 && this.#canOverlap(2) ? this.#queued >> 1 : this.#queued;
+    const share = this.#trips === 0 && this.#canOverlap(2) ? this.#queued() >> 1 : this.#queued();
     const batch = this.#take(Math.min(share, MAX_BATCH_ITEMS));
     if (batch.length === 0) return;
     this.#trips++;
@@ -115,6 +116,7 @@ export class Batcher<Item, Result> {
   }
 
   #take(limit: number): Call<Item, Result>[] {
+    if (this.#queued() === 1) return [(this.#urgent.pop() ?? this.#ordinary.pop()) as Call<Item, Result>];
     const batch: Call<Item, Result>[] = [];
     let bytes = 0;
     for (const queue of [this.#urgent, this.#ordinary]) {

@@ -13,6 +13,7 @@ export interface Leaseholder {
 export class Leases {
   readonly durationMs: number;
   readonly #holders = new Set<Leaseholder>();
+  readonly #tickMs: number;
   readonly #clock: Clock;
   readonly #store: Pick<Store, 'hold'>;
   #timer: Timer | undefined;
@@ -22,6 +23,7 @@ export class Leases {
     this.#store = store;
     this.#clock = clock;
     this.durationMs = durationMs;
+    this.#tickMs = durationMs / 10;
   }
 
   keep(holder: Leaseholder): void {
@@ -49,10 +51,6 @@ export class Leases {
   /** Whether it could lapse before the next tick. Warning early lets an attempt stop before another starts. */
   isLapsing(holder: Leaseholder): boolean {
     return this.#clock.now() - holder.confirmedAt >= this.durationMs - this.#tickMs;
-  }
-
-  get #tickMs(): number {
-    return this.durationMs / 10;
   }
 
   #arm(): void {

@@ -36,7 +36,7 @@ export class Records {
       clock,
       timeoutMs,
       overlap: store.overlaps,
-      send: (writes) => writeInRounds(store, writes),
+      send: (writes) => (writes.length === 1 ? store.write(writes) : writeInRounds(store, writes)),
       // Renewals and results go first: new claims can wait, a lease cannot.
       isUrgent: (write) => write.type !== 'insert',
       bytesOf: (write) => (write.type === 'remove' ? 0 : write.notes.length + (write.result?.length ?? 0)),
@@ -122,7 +122,6 @@ function removalOf({ id, token, revision }: Omit<ExpiredRecord, 'notes'>, archiv
  * repeat follows in another round.
  */
 async function writeInRounds(store: Store, writes: Write[]): Promise<WriteResult[]> {
-  if (writes.length === 1) return store.write(writes);
   const firsts = new Map<string, Write>();
   const repeats: Write[] = [];
   for (const write of writes) {

@@ -1,4 +1,5 @@
 import { hasCode, invalid, messageOf, NotAppliedError } from '../base/errors.js';
+import { plainCopy } from '../base/plain-copy.js';
 import { decodeValue } from '../base/value-codec.js';
 import type { Attempt } from './attempt.js';
 import { type ClaimRequest, claim } from './claim.js';
@@ -60,10 +61,11 @@ async function execute<T>(
   } catch (error) {
     throw await fail(attempt, policy, error);
   }
-  const own = encodeResult(engine, attempt.name.id, value);
+  const copy = plainCopy(value);
+  const own = encodeResult(engine, attempt.name.id, copy ?? value);
   const earlier = await attempt.complete(own);
-  const result = earlier ?? own;
-  return { value: result ? (decodeValue(result) as T) : value, replayed: earlier !== undefined };
+  if (earlier) return { value: decodeValue(earlier) as T, replayed: true };
+  return { value: own ? ((copy ?? decodeValue(own)) as T) : value, replayed: false };
 }
 
 /** Records what a throw means, and gives the error for the caller. */

@@ -140,15 +140,19 @@ describeWith(['redis-server'], 'Redis', () => {
       const expired = await store.expired(5);
       expect(await store.read(idsOf(expired))).toMatchObject([
         {
-          ...{ id: '11111111-1111-1111-1111-111111111111', token: '22222222-2222-2222-2222-222222222222' },
-          ...{ kind: 'k', scope: 's', key: 'y', fingerprint: 'f', revision: 2, state: 'done' },
-          ...{
-            createdAt: 7,
-            updatedAt: 8,
-            dueAt: 9,
-            notes: Buffer.from('{}'),
-            result: Buffer.from('result'),
-          },
+          id: '11111111-1111-1111-1111-111111111111',
+          token: '22222222-2222-2222-2222-222222222222',
+          kind: 'k',
+          scope: 's',
+          key: 'y',
+          fingerprint: 'f',
+          revision: 2,
+          state: 'done',
+          createdAt: 7,
+          updatedAt: 8,
+          dueAt: 9,
+          notes: Buffer.from('{}'),
+          result: Buffer.from('result'),
         },
       ]);
     });

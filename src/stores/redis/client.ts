@@ -36,34 +36,33 @@ export function script(source: string): Script {
 export class Scripts {
   /** Whether the keys of one script must share a slot. */
   readonly clustered: boolean;
-  readonly #send: (command: string, args: Argument[], key: Argument | undefined) => Promise<unknown>;
+  readonly #send: (command: Argument[], key: Argument | undefined) => Promise<unknown>;
 
   constructor(given: RedisClient) {
     const client = Object(given) as EitherClient;
     const { callBuffer, sendCommand } = client as Record<string, EitherClient['sendCommand']>;
     this.clustered = client.isCluster === true || 'masters' in client;
     if (callBuffer) {
-      this.#send = (command, args) => callBuffer.call(client, command, args);
+      this.#send = ([name, ...args]) => callBuffer.call(client, name, args);
     } else if (sendCommand && client.withTypeMapping && !('getSentinelNode' in client)) {
       // Early releases heed only the option, and later ones are slow to add it to a client that lacks it.
       const mapped = client.withTypeMapping(AS_BYTES.typeMapping);
-      this.#send = (command, args, key) =>
-        sendCommand.call(mapped, ...(this.clustered ? [key, false] : []), [command, ...args], AS_BYTES);
+      this.#send = this.clustered
+        ? (command, key) => sendCommand.call(mapped, key, false, command, AS_BYTES)
+        : (command) => sendCommand.call(mapped, command, AS_BYTES);
     } else {
       throw invalid('redisStore needs a client or a cluster of node-redis 5 or later, or of ioredis.');
     }
   }
 
-  async run<Reply = Buffer>({ source, sha }: Script, keys: string[], ...args: Argument[]): Promise<Reply> {
-    const rest = [String(keys.length), ...keys, ...args];
-    try {
-      return (await this.#send('EVALSHA', [sha, ...rest], keys[0])) as Reply;
-    } catch (cause) {
+  run<Reply = Buffer>({ source, sha }: Script, keys: string[], args: Argument[] = []): Promise<Reply> {
+    const command = ['EVALSHA', sha, String(keys.length), ...keys, ...args];
+    return this.#send(command, keys[0]).catch((cause: unknown) => {
       if (messageOf(cause).startsWith('NOSCRIPT'))
-        return (await this.#send('EVAL', [source, ...rest], keys[0])) as Reply;
+        return this.#send(['EVAL', source, ...command.slice(2)], keys[0]);
       // A reply of the server's starts with its code. Anything else is the connection.
       if (/^[A-Z]{3,} /.test(messageOf(cause))) throw cause;
       throw new RetrysafeError('STORE_UNAVAILABLE', messageOf(cause), { cause });
-    }
+    }) as Promise<Reply>;
   }
 }

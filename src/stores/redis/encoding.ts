@@ -59,8 +59,11 @@ function writeRecord(bytes: Buffer, start: number, write: Exclude<Write, { type:
 /** Records, or a zero for none, which ioredis gives as text under `stringNumbers`. */
 export type Reply = Buffer | 0 | '0';
 
-/** Adds to `records`, by id. `false` stands for one that was looked for, and is not there. */
-export function decodeReply(reply: Reply, records = new Map<string, StoredRecord | false>()): typeof records {
+/** By id. `false` stands for one that was looked for, and is not there. */
+export type Found = Map<string, StoredRecord | false>;
+
+/** Adds to `records`. */
+export function decodeReply(reply: Reply, records: Found = new Map()): Found {
   if (reply === 0 || reply === '0') return records;
   const readAt = reply.readUIntBE(0, 6);
   for (let at = 6; at < reply.length; ) {

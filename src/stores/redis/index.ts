@@ -3,7 +3,7 @@ import { assertMembers } from '../../base/members.js';
 import { matchesQuery } from '../../ledger/query.js';
 import type { Store, StoredRecord, StoreSample } from '../../ledger/store.js';
 import { type RedisClient, type Script, Scripts } from './client.js';
-import { decodeReply, encodeIds, encodeWrites, type Reply } from './encoding.js';
+import { decodeReply, encodeIds, encodeWrites, type Found, type Reply } from './encoding.js';
 import { READ, WRITE } from './record-scripts.js';
 import { ALL, EXPIRED, SAMPLE, UNSETTLED } from './search-scripts.js';
 import { groupByShard, openShards, type Shard } from './shards.js';
@@ -30,22 +30,15 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
   /** Where the last expired records were found. */
   let sweeping = 0;
 
-  async function onEachShard<Item extends { id: string }>(
+  function onEachShard<Item extends { id: string }>(
     script: Script,
     all: readonly Item[],
     encode: (items: readonly Item[]) => Buffer,
-  ): Promise<Map<string, StoredRecord | false>> {
-    const replies = groupByShard(shards, all).map(([keys, items]) =>
-      scripts.run<Reply>(script, keys, String(items.length), encode(items)),
-    );
-    if (replies.length === 1) return decodeReply(await (replies[0] as Promise<Reply>));
-    const records = new Map<string, StoredRecord | false>();
-    // All must have ended before a failure is reported, or a write could land after the ledger has withdrawn it.
-    for (const reply of await Promise.allSettled(replies)) {
-      if (reply.status === 'rejected') throw reply.reason;
-      decodeReply(reply.value, records);
-    }
-    return records;
+  ): Promise<Found> {
+    const run = (shard: Shard, items: readonly Item[]): Promise<Reply> =>
+      scripts.run(script, shard, [String(items.length), encode(items)]);
+    if (shards.length === 1 && all.length > 0) return run(shards[0] as Shard, all).then(decodeReply);
+    return decodeAll(groupByShard(shards, all).map(([shard, items]) => run(shard, items)));
   }
 
   async function find(
@@ -54,12 +47,10 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
     limit: number,
     ...args: string[]
   ): Promise<[StoredRecord[], string]> {
-    const [reply, more] = await scripts.run<[Buffer, Buffer | number]>(
-      script,
-      shards[shard] as Shard,
+    const [reply, more] = await scripts.run<[Buffer, Buffer | number]>(script, shards[shard] as Shard, [
       String(limit),
       ...args,
-    );
+    ]);
     return [[...decodeReply(reply).values()] as StoredRecord[], String(more)];
   }
 
@@ -119,4 +110,14 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
       return expired;
     },
   };
+}
+
+/** All must have ended before a failure is reported, or a write could land after the ledger has withdrawn it. */
+async function decodeAll(replies: Promise<Reply>[]): Promise<Found> {
+  const found: Found = new Map();
+  for (const reply of await Promise.allSettled(replies)) {
+    if (reply.status === 'rejected') throw reply.reason;
+    decodeReply(reply.value, found);
+  }
+  return found;
 }

@@ -40,7 +40,7 @@ export async function openShards(scripts: Scripts, prefix: string, allowDataLoss
   const format = await scripts.run(
     SET_ONCE,
     [`${prefix}:{0}:format`],
-    `${FORMAT_VERSION} ${clustered ? CLUSTER_SHARDS : 1}`,
+    [`${FORMAT_VERSION} ${clustered ? CLUSTER_SHARDS : 1}`],
   );
   const [version, count] = String(format).split(' ');
   assertKnownVersion(prefix, Number(version), FORMAT_VERSION);
@@ -51,7 +51,6 @@ export function groupByShard<Item extends { id: string }>(
   shards: Shard[],
   items: readonly Item[],
 ): [Shard, readonly Item[]][] {
-  if (shards.length === 1) return items.length > 0 ? [[shards[0] as Shard, items]] : [];
   const groups = shards.map((shard): [Shard, Item[]] => [shard, []]);
   for (const item of items) groups[Number.parseInt(item.id.slice(-2), 16) % shards.length]?.[1].push(item);
   return groups.filter(([, own]) => own.length > 0);
