@@ -9,6 +9,7 @@ import { readCalls } from '../src/http/json-rpc.js';
 import { Replies } from '../src/http/replies.js';
 import { deriveKey } from '../src/index.js';
 import { fingerprintOf, operationId, stepId } from '../src/ledger/identity.js';
+import { encodeNotes, notesOf } from '../src/ledger/notes.js';
 
 const ID = 'e28daf85-c0ea-86cb-8055-a83731b03911';
 
@@ -75,4 +76,12 @@ test('stored values', () => {
   );
   expect(encodeValue(value)).toEqual(stored);
   expect(decodeValue(stored)).toStrictEqual(value);
+});
+
+test.for([
+  ['{}', { window: 30 * 86_400_000 }],
+  ['{"window":null,"archive":true}', { window: null, archive: true }],
+  ['{"window":1000,"steps":["a"]}', { window: 1000, steps: ['a'] }],
+])('the notes %s', ([stored, notes]) => {
+  expect([String(encodeNotes(notes)), notesOf({ notes: Buffer.from(stored) })]).toEqual([stored, notes]);
 });

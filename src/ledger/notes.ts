@@ -32,13 +32,15 @@ export interface Notes {
 }
 
 const MAX_DOUBTS = 32;
+/** Most records have this one, and are a twentieth smaller for leaving it out. It stays 30 days, whatever the default. */
+const UNWRITTEN_WINDOW_MS = 2_592_000_000;
 
 export function notesOf(record: { notes: Uint8Array }): Notes {
-  return decodeValue(record.notes) as Notes;
+  return { window: UNWRITTEN_WINDOW_MS, ...(decodeValue(record.notes) as Partial<Notes>) };
 }
 
 export function encodeNotes(notes: Notes): Uint8Array {
-  return encodeValue(notes);
+  return encodeValue(notes.window === UNWRITTEN_WINDOW_MS ? { ...notes, window: undefined } : notes);
 }
 
 let lastPlain: { notes: Notes; bytes: Uint8Array } | undefined;
