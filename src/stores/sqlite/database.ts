@@ -14,12 +14,12 @@ const OLDEST_SAFE_SQLITE = '3.51.3';
 /** It covers another process's commit. Longer waits are polled. */
 export const SHORT_WAIT = 'PRAGMA busy_timeout = 5';
 
-/** For a file that we open. */
+/** For a file that we open. A larger cache slows every commit. */
 const OWN_SETTINGS = `
   ${SHORT_WAIT};
   PRAGMA journal_mode = WAL;
   PRAGMA wal_autocheckpoint = 10000;
-  PRAGMA cache_size = -32000;`;
+  PRAGMA cache_size = -8000;`;
 
 export function configure(database: SqliteDatabase, own: boolean): void {
   // WAL defaults to NORMAL, at which a power cut can undo a commit.
