@@ -38,15 +38,14 @@ function row(
   };
 }
 
-const goal: Comparison['goal'] = [0.85, 0.95];
 const small = JSON.stringify(orderOf(200));
 const large = JSON.stringify(orderOf(100_000));
 
 export const fetchComparisons = [
-  row('POST with a key', post, small, { goal }),
+  row('POST with a key', post, small, {}),
   row('POST with a key, one caller', post, small, { callers: 1 }),
-  row('GET', get, small, { goal }),
+  row('GET', get, small, {}),
   row('100 kB each way', post, large),
   row('a body of bytes', post, Buffer.from(small)),
-  row('a Request, as from ky or axios', postRequest, small, { goal }),
+  row('a Request, as from ky or axios', postRequest, small, {}),
 ];

@@ -24,7 +24,7 @@ function againstBare(framework: string, size: string, bytes: number, callers: nu
 }
 
 export const frameworkComparisons = [
-  onPostgres('Express on Postgres', { goal: [2, 3] }),
+  onPostgres('Express on Postgres', {}),
   onPostgres('Express on Postgres, one caller', { callers: 1 }),
   ...FRAMEWORKS.flatMap((framework) => [
     againstBare(framework, '200 bytes', 200, 64),

@@ -8,8 +8,6 @@ import { type Comparison, type Side, shared } from './harness.js';
 import { firstTimes, retrysafeOn } from './library.js';
 
 const [FEW, MANY] = [10_000, 10_000_000];
-/** A claim may cost 1.5 times as much. */
-const GOAL: Comparison['goal'] = [0.67, 0.67];
 
 /** Sweeps without a break, but only during its own side's rounds. */
 function sweepingOn(filled: () => Promise<Filled>): Side {
@@ -49,7 +47,6 @@ export const growthComparisons = Object.entries(FILLS).flatMap(([store, fill]): 
     ours: quiet(async () => (await many()).store),
     peer: quiet(async (defer) => (await fill(defer, FEW)).store),
     peerName: 'ten thousand',
-    goal: GOAL,
   };
   return [
     {

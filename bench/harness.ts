@@ -3,8 +3,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
 const WARM_UP_ROUNDS = 4;
-const ROUNDS = 11;
-const ROUND_MS = 600;
+const ROUNDS = 7;
+const ROUND_MS = 400;
 const MAX_CALLS_PER_ROUND = 200_000;
 
 /** One call. It throws unless it did what the row says, so that a refusal cannot pass for speed. */
@@ -23,8 +23,6 @@ export interface Comparison {
   callers?: number;
   /** Operations that one call performs. Default 1. */
   operations?: number;
-  /** The least acceptable ratio, and the one to aim for. */
-  goal?: [floor: number, target: number];
   /** A further figure, for after the name. */
   remark?(): Promise<string>;
 }

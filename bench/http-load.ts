@@ -21,16 +21,21 @@ export async function startServer(defer: Defer, script: string, ...args: string[
   return url;
 }
 
+/** Gives each request's key, or undefined to send none. */
+export type NextKey = () => string | undefined;
+
 /** Posts an order of about `bytes`, under a new key unless one is given. */
-export function postOrders(defer: Defer, url: string, bytes: number, key: () => string = randomUUID): Call {
+export function postOrders(defer: Defer, url: string, bytes: number, nextKey: NextKey = randomUUID): Call {
   const pool = new Pool(url);
   defer(() => pool.destroy());
   const body = Buffer.from(JSON.stringify(orderOf(bytes)));
   const constant = ['content-type', 'application/json', 'authorization', 'Bearer 4f9d2c7e1b8a'];
   return () =>
     new Promise<void>((resolve, reject) => {
+      const key = nextKey();
+      const headers = key === undefined ? constant : [...constant, 'idempotency-key', key];
       pool.dispatch(
-        { method: 'POST', path: '/orders', headers: [...constant, 'idempotency-key', key()], body },
+        { method: 'POST', path: '/orders', headers, body },
         {
           onRequestStart: () => {},
           onResponseStart: (_controller, status) =>

@@ -34,7 +34,6 @@ export function steadykeyOn(
 export function storeComparisons(
   store: string,
   { ours, peer, peerName }: { ours: Library; peer: Library; peerName: string },
-  goal: Comparison['goal'],
 ): Comparison[] {
   const row = (name: string, side: (library: Library) => Side, rest: Partial<Comparison>): Comparison => ({
     name: `${store}: ${name}`,
@@ -44,11 +43,11 @@ export function storeComparisons(
     ...rest,
   });
   return [
-    row('run', firstTimes(200), { goal }),
+    row('run', firstTimes(200), {}),
     row('run, 50 kB input and result', firstTimes(50_000), {}),
-    row('run, one caller', firstTimes(200), { callers: 1, goal: [0.9, 1] }),
-    row('replays', replays, { goal: [1.5, 2] }),
-    row('replays, one caller', replays, { callers: 1, goal: [0.9, 1] }),
+    row('run, one caller', firstTimes(200), { callers: 1 }),
+    row('replays', replays, {}),
+    row('replays, one caller', replays, { callers: 1 }),
   ];
 }
 

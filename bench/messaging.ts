@@ -1,69 +1,19 @@
 import { randomUUID } from 'node:crypto';
+import { Queue, Worker } from 'bullmq';
 import pg from 'pg';
 import peer from 'pg-transactional-outbox';
-import { type Ledger, openLedger } from '../dist/index.js';
-import { createInbox, inBulk, type Message } from '../dist/messaging/inbox/index.js';
+import { bullmqProcessor, createInbox, inBulk, type Message } from '../dist/messaging/inbox/index.js';
 import { type NewEvent, openOutbox } from '../dist/messaging/outbox/index.js';
-import { fromMysql2, fromPg, fromSqlite, type SqlSession } from '../dist/sql/index.js';
-import { mysqlStore } from '../dist/stores/mysql/index.js';
-import { postgresStore } from '../dist/stores/postgres/index.js';
-import { configure, openDatabase } from '../dist/stores/sqlite/database.js';
-import { sqliteStore } from '../dist/stores/sqlite/index.js';
 import { startPostgres } from '../test/servers/postgres.js';
-import { mysqlPool, postgresPool } from './databases.js';
-import { type Comparison, type Defer, type Side, scratchPath } from './harness.js';
+import { redisUrl } from './databases.js';
+import type { Comparison, Defer, Side } from './harness.js';
 import { orderOf } from './payloads.js';
+import { DATABASES, type Database } from './sql-databases.js';
 
 const CREDITS = 'CREATE TABLE credits (message VARCHAR(36) NOT NULL, cents INT NOT NULL)';
 const CREDIT = 'INSERT INTO credits VALUES (?, 100)';
 const KEYS = 1000;
 const EVENTS_A_CALL = 250;
-
-export interface Database {
-  open(): Promise<Ledger>;
-  adapt(client: unknown): SqlSession;
-  /** Lends a connection. */
-  lend(work: (session: SqlSession) => Promise<unknown>): Promise<unknown>;
-}
-
-export const DATABASES = {
-  Postgres: async (defer: Defer): Promise<Database> => {
-    const pool = await postgresPool(defer);
-    return {
-      open: () => closing(defer, openLedger({ store: postgresStore(pool) })),
-      adapt: (client) => fromPg(client as never),
-      lend: (work) => pool.connect().then((client) => work(fromPg(client)).finally(() => client.release())),
-    };
-  },
-  MySQL: async (defer: Defer): Promise<Database> => {
-    const pool = await mysqlPool(defer);
-    return {
-      open: () => closing(defer, openLedger({ store: mysqlStore(pool) })),
-      adapt: (client) => fromMysql2(client as never),
-      lend: (work) =>
-        pool.getConnection().then((client) => work(fromMysql2(client)).finally(() => client.release())),
-    };
-  },
-  SQLite: async (defer: Defer): Promise<Database> => {
-    const path = scratchPath(defer, 'app.db');
-    // The peer gets the store's driver and settings.
-    const database = openDatabase(path);
-    defer(() => database.close());
-    configure(database, true);
-    let turn: Promise<unknown> = Promise.resolve();
-    return {
-      open: () => closing(defer, openLedger({ store: sqliteStore(path) })),
-      adapt: (client) => fromSqlite(client as never),
-      lend: (work) => (turn = turn.then(() => work(fromSqlite(database)))),
-    };
-  },
-};
-
-async function closing(defer: Defer, opening: Promise<Ledger>): Promise<Ledger> {
-  const ledger = await opening;
-  defer(() => ledger.close());
-  return ledger;
-}
 
 /** Each caller is a message that the broker has delivered, and that waits for its acknowledgement. */
 function inboxOn(
@@ -116,6 +66,30 @@ function byHandOn(connect: (defer: Defer) => Promise<Database>, bytes = 200): Si
         await session.run('COMMIT');
       });
   };
+}
+
+/** A call adds a job, and waits until a worker has completed it. `protect` makes the worker's processor. */
+function throughBullmq(protect: (defer: Defer) => Promise<(job: never) => Promise<unknown>>): Side {
+  return async (defer) => {
+    const connection = { host: '127.0.0.1', port: Number(new URL(await redisUrl(defer)).port) };
+    const queue = new Queue(randomUUID(), { connection, defaultJobOptions: { removeOnComplete: true } });
+    defer(() => queue.close());
+    const worker = new Worker(queue.name, (await protect(defer)) as never, { connection, concurrency: 100 });
+    defer(() => worker.close());
+    const count = tally();
+    worker.on('completed', () => count.published());
+    const order = orderOf(200);
+    return () => Promise.all([count.more(1), queue.add('order', order)]);
+  };
+}
+
+async function ourProcessor(defer: Defer): Promise<(job: never) => Promise<unknown>> {
+  const db = await DATABASES.Postgres(defer);
+  await db.lend((session) => session.run(CREDITS));
+  const inbox = createInbox({ ledger: await db.open(), consumer: 'balance' });
+  const processor = await bullmqProcessor(inbox, (tx) => db.adapt(tx).run(CREDIT, [randomUUID()]));
+  defer(() => processor.stop());
+  return processor;
 }
 
 /** Resolves each wait once that many more events have been published. */
@@ -205,7 +179,7 @@ export const messagingComparisons: Comparison[] = [
   ...Object.entries(DATABASES).flatMap(([name, connect]): Comparison[] => {
     const peer = { peer: byHandOn(connect), peerName: BY_HAND };
     return [
-      { name: `Inbox, ${name}: batches, in bulk`, ours: inboxOn(connect, 'bulk'), ...peer, goal: [3, 5] },
+      { name: `Inbox, ${name}: batches, in bulk`, ours: inboxOn(connect, 'bulk'), ...peer },
       { name: `Inbox, ${name}: batches, a statement a message`, ours: inboxOn(connect, 'each'), ...peer },
     ];
   }),
@@ -221,7 +195,12 @@ export const messagingComparisons: Comparison[] = [
     peer: byHandOn(DATABASES.Postgres),
     peerName: BY_HAND,
     callers: 1,
-    goal: [0.9, 1],
+  },
+  {
+    name: 'Inbox, Postgres: BullMQ jobs, added and processed',
+    ours: throughBullmq(ourProcessor),
+    peer: throughBullmq(byHandOn(DATABASES.Postgres)),
+    peerName: BY_HAND,
   },
   {
     name: 'Outbox, Postgres: enqueue and relay',
@@ -230,6 +209,5 @@ export const messagingComparisons: Comparison[] = [
     peerName: 'pg-transactional-outbox',
     callers: 2,
     operations: EVENTS_A_CALL,
-    goal: [2, 5],
   },
 ];

@@ -3,7 +3,8 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { openOutbox } from '../dist/messaging/outbox/index.js';
 import type { Defer } from './harness.js';
-import { DATABASES, type Database, eventsOf } from './messaging.js';
+import { eventsOf } from './messaging.js';
+import { DATABASES, type Database } from './sql-databases.js';
 
 const SAMPLES = 200;
 const BACKLOG = 1_000_000;

@@ -16,10 +16,10 @@ import {
 } from '@solana/kit';
 import { Pool } from 'undici';
 import { generatePrivateKey, privateKeyToAccount } from 'viem/accounts';
-import { createSolanaSender } from '../dist/chains/solana/index.js';
-import { hyperliquid } from '../dist/exchange/hyperliquid.js';
-import { binanceSpot, createExchangeSender } from '../dist/exchange/index.js';
 import { type Ledger, openLedger } from '../dist/index.js';
+import { hyperliquid } from '../dist/senders/exchanges/hyperliquid.js';
+import { binanceSpot, createExchangeSender } from '../dist/senders/exchanges/index.js';
+import { createSolanaSender } from '../dist/senders/solana/index.js';
 import { sqliteStore } from '../dist/stores/sqlite/index.js';
 import { type Call, type Comparison, type Defer, scratchPath } from './harness.js';
 import { startServer } from './http-load.js';

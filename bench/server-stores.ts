@@ -26,31 +26,19 @@ const nodeIdempotency: Library = async (defer) => {
 };
 
 export const serverStoreComparisons = [
-  ...storeComparisons(
-    'Postgres',
-    {
-      ours: retrysafeOn(async (defer) => postgresStore(await postgresPool(defer))),
-      peer: steadykeyOn(async (defer) => new PostgresIdempotencyStore((await postgresPool(defer)) as never)),
-      peerName: 'steadykey',
-    },
-    [5, 8],
-  ),
-  ...storeComparisons(
-    'MySQL',
-    {
-      ours: retrysafeOn(async (defer) => mysqlStore(await mysqlPool(defer))),
-      peer: steadykeyOn(async (defer) => new MySqlIdempotencyStore((await mysqlPool(defer)) as never)),
-      peerName: 'steadykey',
-    },
-    [4, 6],
-  ),
-  ...storeComparisons(
-    'Redis',
-    {
-      ours: retrysafeOn(async (defer) => redisStore(await redisClient(defer))),
-      peer: nodeIdempotency,
-      peerName: '@node-idempotency/core',
-    },
-    [1.3, 2],
-  ),
+  ...storeComparisons('Postgres', {
+    ours: retrysafeOn(async (defer) => postgresStore(await postgresPool(defer))),
+    peer: steadykeyOn(async (defer) => new PostgresIdempotencyStore((await postgresPool(defer)) as never)),
+    peerName: 'steadykey',
+  }),
+  ...storeComparisons('MySQL', {
+    ours: retrysafeOn(async (defer) => mysqlStore(await mysqlPool(defer))),
+    peer: steadykeyOn(async (defer) => new MySqlIdempotencyStore((await mysqlPool(defer)) as never)),
+    peerName: 'steadykey',
+  }),
+  ...storeComparisons('Redis', {
+    ours: retrysafeOn(async (defer) => redisStore(await redisClient(defer))),
+    peer: nodeIdempotency,
+    peerName: '@node-idempotency/core',
+  }),
 ];

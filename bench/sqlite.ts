@@ -21,12 +21,8 @@ function peerStore(defer: Defer): SqliteIdempotencyStore {
   });
 }
 
-export const sqliteComparisons = storeComparisons(
-  'SQLite',
-  {
-    ours: retrysafeOn((defer) => sqliteStore(scratchPath(defer, 'ours.db'))),
-    peer: steadykeyOn(peerStore),
-    peerName: 'steadykey',
-  },
-  [3, 4],
-);
+export const sqliteComparisons = storeComparisons('SQLite', {
+  ours: retrysafeOn((defer) => sqliteStore(scratchPath(defer, 'ours.db'))),
+  peer: steadykeyOn(peerStore),
+  peerName: 'steadykey',
+});

@@ -44,6 +44,8 @@ const oncePerEvent = idempotency({
   scope: 'provider',
   kind: 'payment',
   eventId: { field: 'id' },
+  // `fromProvider` comes first, so only signed deliveries can get a replay.
+  publicResponse: true,
   transaction: true,
 });
 

@@ -7,7 +7,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { fileURLToPath } from 'node:url';
-import { ordersApi } from './orders-api.js';
+import { DatabaseSync } from '@photostructure/sqlite';
+import { type Crash, ordersApi } from './orders-api.js';
 
 const CLI = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
 const flags = process.argv.slice(2);
@@ -38,39 +39,54 @@ function losingResponses(url: string): Promise<string> {
   );
 }
 
-/** Places one order as a careful client would: with a key, and again if no answer comes. */
-async function buyOnce(url: string, orders: unknown[]): Promise<void> {
-  for (const [attempt, origin] of [await losingResponses(url), url].entries()) {
-    const headers = { 'Idempotency-Key': 'demo-order', 'Content-Type': 'application/json' };
-    const outcome = await fetch(`${origin}/orders`, {
+/** Places one order as a careful client would: with a key, and at each origin in turn until it succeeds. */
+async function buyOnce(key: string, ...origins: string[]): Promise<void> {
+  for (const [attempt, origin] of origins.entries()) {
+    const headers = { 'Idempotency-Key': key, 'Content-Type': 'application/json' };
+    const response = await fetch(`${origin}/orders`, {
       method: 'POST',
       headers,
       body: '{"item":"book"}',
-    }).then(
-      (response) => `${response.status}${response.headers.has('Idempotent-Replayed') ? ', replayed' : ''}`,
-      () => 'the response is lost',
-    );
+    }).catch(() => undefined);
+    const remark = response?.headers.has('Idempotent-Replayed')
+      ? 'replayed'
+      : response?.headers.get('Idempotency-Outcome');
+    const outcome = response ? [response.status, remark ?? []].flat().join(', ') : 'the response is lost';
     console.log(`  ${attempt === 0 ? 'POST /orders' : 'retry       '}  ${outcome}`);
+    if (response?.ok) return;
   }
-  console.log(`  Orders placed: ${orders.splice(0).length}\n`);
 }
 
 async function demonstrate(): Promise<void> {
-  const orders: Parameters<typeof ordersApi>[0] = [];
-  const api = await listen(ordersApi(orders));
   const folder = mkdtempSync(join(tmpdir(), 'retrysafe-demo-'));
   process.on('exit', () => rmSync(folder, { recursive: true, force: true }));
+  const [shop, store] = [join(folder, 'shop.db'), join(folder, 'demo.db')];
+  const database = new DatabaseSync(shop);
+  const crashes: Crash[] = [];
+  const api = await listen(ordersApi(database, crashes));
   const [banner] = await once(
-    gateway(['--upstream', api, '--store', join(folder, 'demo.db'), ...flags]).stdout,
+    gateway(['--upstream', api, '--store', store, '--receipts', shop, ...flags]).stdout,
     'data',
   );
   const url = /http:\S+(?=,)/.exec(String(banner))?.[0];
   if (!url) return console.log(String(banner));
 
-  console.log('One purchase, straight to the API:');
-  await buyOnce(api, orders);
-  console.log('The same purchase, through the gateway:');
-  await buyOnce(url, orders);
+  const show = async (title: string, key: string, ...origins: string[]): Promise<void> => {
+    console.log(title);
+    await buyOnce(key, ...origins);
+    console.log(`  Orders placed: ${database.prepare('DELETE FROM orders').run().changes}\n`);
+  };
+  await show('One purchase, straight to the API:', 'demo-1', await losingResponses(api), api);
+  await show('The same purchase, through the gateway:', 'demo-1', await losingResponses(url), url);
+  crashes.push('before its commit');
+  await show(
+    'The API crashes before its commit. There is no receipt, so the key is free:',
+    'demo-2',
+    url,
+    url,
+  );
+  crashes.push('after its commit');
+  await show('The API crashes after its commit. Its receipt has the response:', 'demo-3', url, url);
   console.log(`The gateway is at ${url} until you press Ctrl-C. Send this twice:\n`);
   console.log(`  curl -i ${url}/orders -H 'Idempotency-Key: order-1' -d item=book\n`);
   console.log(`Its records are in the console: ${/http:\S+token=\S+/.exec(String(banner))?.[0]}`);

@@ -29,7 +29,8 @@ TS
     for (const path of Object.keys(require('retrysafe/package.json').exports)) {
       if (!/nestjs|viem|ethers|solana|hyperliquid/.test(path)) require(path.replace('.', 'retrysafe'));
     }
-    require('retrysafe/console').createConsole({ ledger: { use() {} } });"
+    const store = require('retrysafe/memory').memoryStore();
+    require('retrysafe').openLedger({ store }).then((ledger) => require('retrysafe/console').createConsole({ ledger }));"
   (npx --no-install retrysafe ops list --store postgres://127.0.0.1:1/none 2>&1 || true) | grep 'npm install pg'
   npx --no-install retrysafe ops list | grep order-1
   npx --no-install retrysafe gateway --help > /dev/null

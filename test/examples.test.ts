@@ -10,6 +10,12 @@ test("the demo shows two orders without the gateway and one with it, then serves
   const demo = launchScript('examples/demo.ts', ['--port', '0'], { endWith: 'SIGTERM' });
   const [, url] = await demo.printed(/is at (\S+) until/);
   expect(demo.output.stdout).toMatch(/lost.*Orders placed: 2.*lost.*201, replayed\s+Orders placed: 1/s);
+  expect(demo.output.stdout).toMatch(
+    /before its commit.*\n.*502, not-applied\n +retry +201\n +Orders placed: 1/,
+  );
+  expect(demo.output.stdout).toMatch(
+    /after its commit.*\n +POST \/orders +201, replayed\n +Orders placed: 1/,
+  );
 
   const lines = readFileSync(`${ROOT}/README.md`, 'utf8').match(/^curl .*/gm);
   const curl = (line) => execSync(line.replace('http://127.0.0.1:8080', url), { stdio: 'pipe' }).toString();

@@ -3,15 +3,22 @@
 import { expect, test } from 'vitest';
 import { decodeValue, encodeValue } from '../src/base/value-codec.js';
 import { parseBody } from '../src/http/body.js';
-import { callerDigest } from '../src/http/credentials.js';
+import { formerCallerFingerprint } from '../src/http/caller-format-1.js';
 import { eventFingerprint, requestFingerprint } from '../src/http/fingerprint.js';
 import { readCalls } from '../src/http/json-rpc.js';
-import { Replies } from '../src/http/replies.js';
+import { KeyedRequest } from '../src/http/keyed-request.js';
+import { DEFAULT_RULES } from '../src/http/rules.js';
 import { deriveKey } from '../src/index.js';
-import { fingerprintOf, operationId, stepId } from '../src/ledger/identity.js';
-import { encodeNotes, notesOf } from '../src/ledger/notes.js';
+import { fingerprintOf, operationId, stepId } from '../src/ledger/record/identity.js';
+import { encodeNotes, notesOf } from '../src/ledger/record/notes.js';
 
 const ID = 'e28daf85-c0ea-86cb-8055-a83731b03911';
+
+function keyed(headers, body = '', url = '/orders') {
+  const bytes = Buffer.from(body);
+  const whole = { head: { method: 'POST', url, headers }, bytes };
+  return new KeyedRequest(whole, { rules: DEFAULT_RULES, scope: '', key: 'k' });
+}
 
 test('ids and derived keys', () => {
   expect(operationId({ kind: 'charge', scope: 'café', key: 'order-1' })).toBe(ID);
@@ -41,16 +48,16 @@ test('fingerprints of requests', () => {
     'TuVNJHHEdcJp5OD7sR1txG',
   );
   expect(eventFingerprint(head)).toBe('AXDcuYh6sdRcNLVdQrWI9J');
-  expect(callerDigest(head, {}, [], ID)).toBe('MQ0N-zt-fZlHVIWM11On30');
+  expect(formerCallerFingerprint(head, DEFAULT_RULES, ID)).toBe('MQ0N-zt-fZlHVIWM11On30');
 });
 
 test('what is fingerprinted of JSON-RPC calls, and the ids that are kept with their answer', () => {
   const batch = '[{"method":"a", "id": 1.0, "jsonrpc":"2.0"}, {"jsonrpc":"2.0","method":"b"}]';
-  const { ids, body } = readCalls(parseBody('application/json', Buffer.from(batch)));
+  const { body } = readCalls(parseBody('application/json', Buffer.from(batch)));
   expect(String(body.canonical)).toBe(
     '[{"id":0,"jsonrpc":"2.0","method":"a"},{"jsonrpc":"2.0","method":"b"}]',
   );
-  const kept = new Replies(ID, undefined, undefined, ids).toKeep({
+  const kept = keyed({ 'content-type': 'application/json' }, batch).toKeep({
     status: 200,
     headers: [['A', '1']],
     body: Buffer.from('x'),
@@ -84,4 +91,46 @@ test.for([
   ['{"window":1000,"steps":["a"]}', { window: 1000, steps: ['a'] }],
 ])('the notes %s', ([stored, notes]) => {
   expect([String(encodeNotes(notes)), notesOf({ notes: Buffer.from(stored) })]).toEqual([stored, notes]);
+});
+
+test('the caller and the request of a keyed request, and what its response keeps for retries', () => {
+  const request = keyed(
+    { host: 'shop.test', 'x-merchant-id': '7', cookie: 'sid=1; _ga=2' },
+    'x',
+    '/orders?b=2&a=1',
+  );
+  const headers = [
+    ['Location', '/orders/'],
+    ['Set-Cookie', 'sid=2; Path=/'],
+  ];
+  const { cookies, redirect } = request.toKeep({ status: 307, headers, body: Buffer.alloc(0) });
+  expect([
+    request.name.fingerprint,
+    JSON.parse(JSON.stringify(request.front)),
+    cookies,
+    redirect,
+    request.after(ID).name.id,
+  ]).toMatchInlineSnapshot(`
+    [
+      "aGcahosJ8DBpdqkUk_hSjN.sM-E74xsMFiG6EHBJjdb41",
+      {
+        "http": {
+          "caller": {
+            "cookie sid": "Nn5ruVKnnnI",
+            "x-merchant-id": "9JBMr9Dadl2",
+          },
+          "method": "POST",
+          "path": "/orders",
+        },
+      },
+      {
+        "cookie sid": "0vh9OZP2Uym",
+      },
+      {
+        "fingerprint": "yPNsrNPgi-pCxUSzhGtRW1",
+        "host": "shop.test",
+      },
+      "923fa803-ffa2-8c44-a56c-8b0340be7112",
+    ]
+  `);
 });

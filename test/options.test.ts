@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { createConsole } from '../src/console/index.js';
 import { createFetch } from '../src/fetch/index.js';
 import { openLedger } from '../src/index.js';
+import { createMetrics } from '../src/signals/index.js';
 import { insertOnce, transition } from '../src/sql/index.js';
 import { redisStore } from '../src/stores/redis/index.js';
 import { sqliteStore } from '../src/stores/sqlite/index.js';
@@ -21,6 +22,8 @@ test.for(
     value: () => insertOnce(session, { table: 'a', key: { id: 1 }, value: { amount: 1 } }),
     retries: () => createFetch({ retries: 0 }),
     origin: () => createFetch({ idempotencyKeys: { origin: 'http://127.0.0.1' } }),
+    frist: () => createFetch({ backoff: { frist: '1s' } }),
+    registery: () => createMetrics({ registery: {} }),
     operater: ({ ledger }) => createConsole({ ledger, operater: () => 'a' }),
   }),
 )('the misspelt option %s is refused by name', async ([name, use]) => {

@@ -1,7 +1,11 @@
 import { createServer } from 'node:http';
 import express from 'express';
+import { openLedger } from 'retrysafe';
 import { idempotency } from 'retrysafe/express';
-import { accountOf, ledger, listen, placeOrder } from './shop.js';
+import { sqliteStore } from 'retrysafe/sqlite';
+import { accountOf, listen, placeOrder } from './shop.js';
+
+const ledger = await openLedger({ store: sqliteStore(process.env.LEDGER_FILE ?? 'ledger.db') });
 
 const app = express();
 app.use(express.json());

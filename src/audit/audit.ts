@@ -1,18 +1,20 @@
 import { invalid } from '../base/errors.js';
 import { methodProperties } from '../retry/methods.js';
 import { defencesFor } from './defences.js';
-import { type Api, type Endpoint, type KeyLocation, nameOf } from './document/endpoint.js';
+import { type Api, type ApiEndpoint, type KeyLocation, nameOf } from './document/endpoint.js';
 import { findDeclaredKey } from './keys.js';
-import type { Evidence } from './probe/endpoint.js';
-import { describePlan, type Plan, planFor } from './probe/plan.js';
-import type { ProbeSettings } from './probe/settings.js';
-import { checkHost } from './probe/target.js';
+import { describePlan, type ProbePlan, planFor } from './probe/plan.js';
+import { isConclusive } from './probe/results.js';
+import { checkTargets, type ProbeSettings } from './probe/settings.js';
+import type { Evidence } from './probe/suite.js';
 import { answerQuestions } from './questions.js';
 import { Redactor } from './report/redact.js';
-import type { OperationReport, Report, Verdict } from './report/report.js';
-import { judge } from './report/verdict.js';
+import type { OperationReport, Report, SafetyVerdict } from './report/report.js';
+import { judge } from './report/report.js';
+import { riskOf } from './risk.js';
 import { Routes } from './routes.js';
 import { shapeOf } from './shape.js';
+import { undeclaredKeyFinder } from './statements.js';
 
 export interface Selection {
   /** Patterns such as `POST /orders`, `/orders/*` or `DELETE`. */
@@ -26,7 +28,8 @@ export interface Selection {
 export class Audit {
   readonly #api: Api;
   readonly #routes: Routes;
-  readonly #writes: Map<Endpoint, Evidence>;
+  readonly #writes: Map<ApiEndpoint, Evidence>;
+  readonly #undeclaredKeyOf: (endpoint: ApiEndpoint) => string | undefined;
   #probed: string | null = null;
 
   constructor(api: Api, { only = [], skip = [], key }: Selection = {}) {
@@ -39,10 +42,13 @@ export class Audit {
     const selected = writes
       .filter((each) => only.length === 0 || only.some((pattern) => matches(each, pattern)))
       .filter((each) => !skip.some((pattern) => matches(each, pattern)));
+    const declared = new Map(writes.map((endpoint) => [endpoint, findDeclaredKey(endpoint)]));
+    const keys = [...declared.values()].filter((each) => each !== undefined);
+    this.#undeclaredKeyOf = undeclaredKeyFinder(api, keys);
     this.#writes = new Map(
       selected.map((endpoint) => {
         const assumed = methodProperties(endpoint.method).idempotent ? undefined : key;
-        return [endpoint, { key: findDeclaredKey(endpoint) ?? assumed, probes: [], doubt: 'Not probed.' }];
+        return [endpoint, { key: declared.get(endpoint) ?? assumed, probes: [], doubt: 'Not probed.' }];
       }),
     );
   }
@@ -59,7 +65,7 @@ export class Audit {
   /** Sends real writes, one endpoint at a time so that their effects do not mix. */
   async probe(settings: ProbeSettings, onStart?: (name: string) => void): Promise<void> {
     checkTargets(settings);
-    const { probeEndpoint } = await import('./probe/endpoint.js');
+    const { probeEndpoint } = await import('./probe/suite.js');
     const redactor = new Redactor(settings);
     this.#probed = redactor.text(settings.url.href);
     for (const plan of this.#plans(settings)) {
@@ -70,25 +76,28 @@ export class Audit {
 
   report(): Report {
     const operations = [...this.#writes].map(([endpoint, evidence]) => this.#operation(endpoint, evidence));
-    const count = (verdict: Verdict): number => operations.filter((each) => each.verdict === verdict).length;
+    const count = (verdict: SafetyVerdict): number =>
+      operations.filter((each) => each.verdict === verdict).length;
     return {
       title: this.#api.title,
       probed: this.#probed,
+      incomplete: this.#probed ? this.#whyIncomplete(operations) : null,
       summary: {
         writes: operations.length,
         keyed: operations.filter(({ key }) => key).length,
+        risky: operations.filter(({ risk, verdict }) => risk === 'high' && verdict === 'unverified').length,
         safe: count('safe'),
         unsafe: count('unsafe'),
         unverified: count('unverified'),
       },
-      warnings: [...this.#api.warnings, ...this.#basePathHint(operations)],
+      warnings: [...this.#api.warnings],
       operations,
     };
   }
 
   /** Deletes go last, since another probe may need what they remove. */
-  #plans(settings: ProbeSettings): Plan[] {
-    const isLast = ({ endpoint }: Plan): number => Number(endpoint.method === 'DELETE');
+  #plans(settings: ProbeSettings): ProbePlan[] {
+    const isLast = ({ endpoint }: ProbePlan): number => Number(endpoint.method === 'DELETE');
     return [...this.#writes]
       .map(([endpoint, { key }]) =>
         planFor(endpoint, key, this.#routes, settings, (other) => this.#writes.has(other)),
@@ -96,39 +105,45 @@ export class Audit {
       .sort((a, b) => isLast(a) - isLast(b));
   }
 
-  #operation(endpoint: Endpoint, evidence: Evidence): OperationReport {
+  #operation(endpoint: ApiEndpoint, evidence: Evidence): OperationReport {
     const { method, path } = endpoint;
     const { key, probes, doubt } = evidence;
     const { idempotent } = methodProperties(method);
     const shape = shapeOf(endpoint);
-    return {
-      method,
-      path,
+    const undeclaredKey = key || idempotent ? undefined : this.#undeclaredKeyOf(endpoint);
+    const assessed = {
       key: key ? { in: key.in, name: key.name } : null,
       ...judge(probes, doubt),
       retryable: idempotent ? 'by-default' : key ? 'with-key' : 'no',
       shape,
-      questions: answerQuestions({ ...evidence, api: this.#api, routes: this.#routes, endpoint }),
-      defences: defencesFor(shape, idempotent, key),
+    } as const;
+    return {
+      method,
+      path,
+      risk: riskOf(assessed),
+      ...assessed,
+      undeclaredKey: undeclaredKey ?? null,
+      questions: answerQuestions(this.#api, this.#routes, endpoint, { ...evidence, undeclaredKey }),
+      defences: defencesFor(shape, idempotent, key, undeclaredKey !== undefined),
       probes,
     };
   }
 
-  #basePathHint(operations: OperationReport[]): string[] {
+  #whyIncomplete(operations: OperationReport[]): string | null {
+    const probes = operations.flatMap((each) => each.probes);
+    const unanswered = probes.find((probe) => probe.unanswered);
+    if (unanswered) return `The API did not answer every probe. ${unanswered.detail}`;
+    if (probes.some(isConclusive)) return null;
     const { basePath } = this.#api;
-    const statuses = operations.flatMap(({ probes }) => probes[0]?.exchanges[0]?.response?.status ?? []);
+    const statuses = probes.flatMap(({ exchanges }) => exchanges[0]?.response?.status ?? []);
     const allMissed = statuses.length > 0 && statuses.every((status) => status === 404);
-    if (!allMissed || !basePath || this.#probed?.includes(basePath)) return [];
-    return [`Every write got 404. The document's paths are under ${basePath}, which --url must include.`];
+    if (allMissed && basePath && !this.#probed?.includes(basePath))
+      return `Every write got 404. The document's paths are under ${basePath}, which --url must include.`;
+    return `No write could be tested. ${operations[0]?.reason ?? 'None is selected.'}`;
   }
 }
 
-export function checkTargets({ url, counter, allowedHosts }: ProbeSettings): void {
-  checkHost(url, allowedHosts);
-  if (counter && 'url' in counter) checkHost(counter.url, allowedHosts);
-}
-
-function matches({ method, path }: Endpoint, pattern: string): boolean {
+function matches({ method, path }: ApiEndpoint, pattern: string): boolean {
   const [, verb, glob] = /^([a-z]*)\s*(.*)$/is.exec(pattern.trim()) ?? [];
   if (verb && verb.toUpperCase() !== method) return false;
   const source = glob?.replace(/[^\w/*]/g, '\\$&').replaceAll('*', '.*');

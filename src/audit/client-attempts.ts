@@ -1,13 +1,13 @@
 /** What is kept of each request that crossed the fault proxy: enough to recognise its retry, and no content. */
 import { digest } from '../base/digest.js';
-import type { ProxiedExchange, ProxiedRequest } from '../faults/index.js';
+import type { ProxiedExchange, ProxiedRequest } from '../chaos/index.js';
 import { parseBody } from '../http/body.js';
 import { readAnswer } from '../retry/answers.js';
 import { retryAfterMs } from '../retry/retry-after.js';
-import { isSentAt } from './document/names.js';
+import { isSentAt } from './document/endpoint.js';
 import { isLikelyKeyName } from './keys.js';
 
-export interface Attempt {
+export interface ClientAttempt {
   number: number;
   method: string;
   /** With no query, which may hold credentials. */
@@ -18,7 +18,7 @@ export interface Attempt {
   key: string | undefined;
   arrivedAt: number;
   endedAt: number;
-  /** Whether what the client saw left it open that the request was applied. */
+  /** Whether, from what the client saw, the request may have been applied. */
   mayBeApplied: boolean;
   /** Whether what the client saw gives it cause to send the request again. */
   failed: boolean;
@@ -28,18 +28,21 @@ export interface Attempt {
   accepted: boolean;
 }
 
-export function attemptOf(exchange: ProxiedExchange): Attempt {
+export function attemptOf(exchange: ProxiedExchange): ClientAttempt {
   const { request, answer, arrivedAt, endedAt = arrivedAt } = exchange;
   const [path = '', ...query] = request.url.split('?');
   const keys = Object.entries(request.headers).flatMap(([name, value]) =>
     isLikelyKeyName(name) ? [String(value)] : [],
   );
-  const sift = (name: string, value: unknown): unknown => {
+  // Collects the keys, and drops them and the timestamps from what identifies the intent.
+  const keepField = (name: string, value: unknown): unknown => {
     if (isLikelyKeyName(name)) keys.push(JSON.stringify(value));
     return isLikelyKeyName(name) || isSentAt(name) ? undefined : value;
   };
   const intent = digest(
-    [request.method, path, siftForm(query.join('?'), sift), siftBody(request, sift)].join('\n'),
+    [request.method, path, filteredForm(query.join('?'), keepField), filteredBody(request, keepField)].join(
+      '\n',
+    ),
   );
   const waitMs =
     answer &&
@@ -67,17 +70,17 @@ export function attemptOf(exchange: ProxiedExchange): Attempt {
   };
 }
 
-type Sift = (name: string, value: unknown) => unknown;
+type FieldFilter = (name: string, value: unknown) => unknown;
 
-function siftForm(text: string, sift: Sift): string {
+function filteredForm(text: string, keepField: FieldFilter): string {
   return JSON.stringify(
-    [...new URLSearchParams(text)].filter(([name, value]) => sift(name, value) !== undefined),
+    [...new URLSearchParams(text)].filter(([name, value]) => keepField(name, value) !== undefined),
   );
 }
 
-function siftBody({ headers, body: bytes }: ProxiedRequest, sift: Sift): string {
+function filteredBody({ headers, body: bytes }: ProxiedRequest, keepField: FieldFilter): string {
   const body = parseBody(headers['content-type'], bytes);
-  if (body.type === 'form') return siftForm(String(bytes), sift);
+  if (body.type === 'form') return filteredForm(String(bytes), keepField);
   if (body.type === 'multipart') return digest(Buffer.concat(body.parts));
-  return body.type === 'json' ? JSON.stringify(JSON.parse(String(body.canonical)), sift) : digest(bytes);
+  return body.type === 'json' ? JSON.stringify(JSON.parse(String(body.canonical)), keepField) : digest(bytes);
 }

@@ -1,7 +1,7 @@
 /** Judges a client by the requests that it sent through the fault proxy. */
-import type { FaultType, ProxiedExchange } from '../faults/index.js';
+import type { FaultType, ProxiedExchange } from '../chaos/index.js';
 import { methodProperties } from '../retry/methods.js';
-import { type Attempt, attemptOf } from './client-attempts.js';
+import { attemptOf, type ClientAttempt } from './client-attempts.js';
 
 const MAX_ATTEMPTS = 500_000;
 const MAX_EXAMPLES = 5;
@@ -31,9 +31,9 @@ export interface ClientReport {
   unjudged: number;
 }
 
-interface Retry {
-  last: Attempt;
-  retry: Attempt;
+interface SeenRetry {
+  last: ClientAttempt;
+  retry: ClientAttempt;
   /** Whether any earlier attempt of the call may have been applied, and whether the upstream did accept one. */
   inDoubt: boolean;
   accepted: boolean;
@@ -41,7 +41,7 @@ interface Retry {
 
 /** Give `observe` to the fault proxy as `onExchange`. */
 export function auditClient(): { observe: (exchange: ProxiedExchange) => void; report: () => ClientReport } {
-  const attempts: Attempt[] = [];
+  const attempts: ClientAttempt[] = [];
   const faults: ClientReport['faults'] = {};
   let unjudged = 0;
   return {
@@ -54,14 +54,18 @@ export function auditClient(): { observe: (exchange: ProxiedExchange) => void; r
   };
 }
 
-/** A retry has the key of an earlier request, or else repeats one that had just failed and is never sent again. */
-function callsOf(all: Attempt[]): Attempt[][] {
+/**
+ * Groups requests into calls. A request is a retry if it has an earlier request's key. It is also one if it has the
+ * content of an earlier request that failed, and whose own key, if it had one, is never sent again.
+ */
+function callsOf(all: ClientAttempt[]): ClientAttempt[][] {
   const attempts = all.toSorted((a, b) => a.number - b.number);
-  const nameOf = ({ key, method, path }: Attempt): string | undefined => key && `${key} ${method} ${path}`;
+  const nameOf = ({ key, method, path }: ClientAttempt): string | undefined =>
+    key && `${key} ${method} ${path}`;
   const lastWithKey = new Map(attempts.map((attempt) => [nameOf(attempt), attempt]));
-  const calls: Attempt[][] = [];
-  const byKey = new Map<string | undefined, Attempt[]>();
-  const awaitingRetry = new Map<string, Set<Attempt[]>>();
+  const calls: ClientAttempt[][] = [];
+  const byKey = new Map<string | undefined, ClientAttempt[]>();
+  const awaitingRetry = new Map<string, Set<ClientAttempt[]>>();
 
   for (const attempt of attempts) {
     const waiting = awaitingRetry.get(attempt.intent) ?? new Set();
@@ -76,11 +80,11 @@ function callsOf(all: Attempt[]): Attempt[][] {
   return calls;
 }
 
-/** Of equal calls that have failed, one whose wait is over gets the benefit of the doubt. */
-function likeliest(waiting: Set<Attempt[]>, retry: Attempt): Attempt[] | undefined {
-  let early: Attempt[] | undefined;
+/** Picks the failed call that `retry` belongs to. One whose `Retry-After` has passed is preferred, so as not to blame the client wrongly. */
+function likeliest(waiting: Set<ClientAttempt[]>, retry: ClientAttempt): ClientAttempt[] | undefined {
+  let early: ClientAttempt[] | undefined;
   for (const call of waiting) {
-    const last = call.at(-1) as Attempt;
+    const last = call.at(-1) as ClientAttempt;
     if (last.endedAt > retry.arrivedAt + SLACK_MS) continue;
     if (!isEarly(last, retry)) return call;
     early ??= call;
@@ -88,13 +92,13 @@ function likeliest(waiting: Set<Attempt[]>, retry: Attempt): Attempt[] | undefin
   return early;
 }
 
-function judgeCalls(calls: Attempt[][]): Omit<ClientReport, 'faults' | 'unjudged'> {
+function judgeCalls(calls: ClientAttempt[][]): Omit<ClientReport, 'faults' | 'unjudged'> {
   const retries = calls.flatMap(retriesOf);
   const risky = retries.filter(
     ({ last, retry, inDoubt }) =>
       inDoubt && !methodProperties(retry.method).idempotent && (!last.key || last.key !== retry.key),
   );
-  const finding = (pairs: Retry[]): ClientFinding => ({
+  const finding = (pairs: SeenRetry[]): ClientFinding => ({
     count: pairs.length,
     examples: pairs
       .slice(0, MAX_EXAMPLES)
@@ -116,10 +120,10 @@ function judgeCalls(calls: Attempt[][]): Omit<ClientReport, 'faults' | 'unjudged
   };
 }
 
-function retriesOf(call: Attempt[]): Retry[] {
+function retriesOf(call: ClientAttempt[]): SeenRetry[] {
   let [inDoubt, accepted] = [false, false];
   return call.slice(1).map((retry, at) => {
-    const last = call[at] as Attempt;
+    const last = call[at] as ClientAttempt;
     // A refusal covers one attempt, and says nothing of those before it.
     inDoubt ||= last.mayBeApplied;
     accepted ||= last.accepted;
@@ -127,6 +131,6 @@ function retriesOf(call: Attempt[]): Retry[] {
   });
 }
 
-function isEarly({ notBefore = 0 }: Attempt, retry: Attempt): boolean {
+function isEarly({ notBefore = 0 }: ClientAttempt, retry: ClientAttempt): boolean {
   return retry.arrivedAt < notBefore - SLACK_MS;
 }

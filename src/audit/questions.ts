@@ -1,24 +1,28 @@
 /** The seven questions, answered from the document and from what the probes saw. */
 import { methodProperties } from '../retry/methods.js';
 import { retryAfterMs } from '../retry/retry-after.js';
-import { type Api, type Endpoint, nameOf, type Parameter } from './document/endpoint.js';
-import { wordsOf } from './document/names.js';
+import { type Api, type ApiEndpoint, nameOf, type Parameter, wordsOf } from './document/endpoint.js';
 import { findItemKey, isLikelyKeyName } from './keys.js';
-import type { Evidence } from './probe/endpoint.js';
+import { isConclusive } from './probe/results.js';
+import type { Evidence } from './probe/suite.js';
 import type { ProbeName, ProbeReport, Question } from './report/report.js';
 import type { Routes } from './routes.js';
 import { shapeOf } from './shape.js';
 import { keyTerms, quote, statementOn5xx } from './statements.js';
 
-interface Facts extends Evidence {
+interface EndpointFacts extends Evidence {
   api: Api;
   routes: Routes;
-  endpoint: Endpoint;
+  endpoint: ApiEndpoint;
+  idempotent: boolean;
+  /** The probes that reached a conclusion, and the first of them that failed. */
+  seen: Partial<Record<ProbeName, ProbeReport>>;
+  failure: ProbeReport | undefined;
 }
 
-type Answer = Omit<Question, 'question'>;
+type QuestionAnswer = Omit<Question, 'question'>;
 
-const QUESTIONS: [string, (facts: Facts) => Answer][] = [
+const QUESTIONS: [string, (facts: EndpointFacts) => QuestionAnswer][] = [
   ['Is the method idempotent by default?', byDefault],
   ['If not, what makes it so?', defence],
   ['Can a client find out whether a request was applied?', lookup],
@@ -28,30 +32,30 @@ const QUESTIONS: [string, (facts: Facts) => Answer][] = [
   ['What are the window, the scope and the fate of failed records?', terms],
 ];
 
-export function answerQuestions(facts: Facts): Question[] {
+export function answerQuestions(
+  api: Api,
+  routes: Routes,
+  endpoint: ApiEndpoint,
+  evidence: Evidence,
+): Question[] {
+  const concluded = evidence.probes.filter(isConclusive);
+  const seen = Object.fromEntries(concluded.map((probe) => [probe.name, probe]));
+  const failure = concluded.find(({ result }) => result === 'failed');
+  const { idempotent } = methodProperties(endpoint.method);
+  const facts = { ...evidence, api, routes, endpoint, idempotent, seen, failure };
   return QUESTIONS.map(([question, answer]) => ({ question, ...answer(facts) }));
 }
 
-const probeOf = ({ probes }: Facts, name: ProbeName): ProbeReport | undefined =>
-  probes.find(
-    (probe) => probe.name === name && probe.result !== 'skipped' && probe.result !== 'inconclusive',
-  );
-
-const isIdempotent = ({ endpoint }: Facts): boolean => methodProperties(endpoint.method).idempotent;
-
-function byDefault(facts: Facts): Answer {
-  const { method } = facts.endpoint;
-  if (!isIdempotent(facts)) return { answer: 'no', evidence: `HTTP makes no such promise for ${method}.` };
-  const repeat = probeOf(facts, 'repeat');
+function byDefault({ endpoint: { method }, idempotent, seen: { repeat } }: EndpointFacts): QuestionAnswer {
+  if (!idempotent) return { answer: 'no', evidence: `HTTP makes no such promise for ${method}.` };
   const evidence = `HTTP promises it for ${method}. ${repeat?.detail ?? 'Whether this API keeps the promise was not tested.'}`;
   if (repeat?.result !== 'failed' || repeat.fault === 'duplicate-500') return { answer: 'yes', evidence };
   return { answer: 'no', evidence, fix: 'Keep the promise, or use POST with a key.' };
 }
 
-function defence(facts: Facts): Answer {
-  const { key, endpoint, probes } = facts;
-  const failure = probes.find(({ result }) => result === 'failed');
-  const repeat = probeOf(facts, 'repeat');
+function defence(facts: EndpointFacts): QuestionAnswer {
+  const { key, undeclaredKey, endpoint, idempotent, failure } = facts;
+  const { repeat } = facts.seen;
   const declared = key
     ? `The key ${key.name}, in the ${key.in}${key.required === false ? ' (optional)' : ''}.`
     : '';
@@ -60,8 +64,12 @@ function defence(facts: Facts): Answer {
   }
   if (key)
     return { answer: 'yes', evidence: `${declared} ${repeat?.detail ?? 'That it works was not tested.'}` };
-  if (isIdempotent(facts)) return { answer: 'not needed', evidence: 'The method is idempotent.' };
+  if (idempotent) return { answer: 'not needed', evidence: 'The method is idempotent.' };
   if (repeat) return { answer: 'yes', evidence: `The write itself, with no key. ${repeat.detail}` };
+  if (undeclaredKey) {
+    const evidence = `The document speaks of a key, and declares none for this write: ${undeclaredKey}`;
+    return { answer: 'not declared', evidence, fix: 'If this write takes that key, declare it.' };
+  }
   const fix = 'Take an Idempotency-Key, and declare it.';
   const itemKey = findItemKey(endpoint);
   if (itemKey)
@@ -73,8 +81,7 @@ function defence(facts: Facts): Answer {
   return { answer: 'not declared', evidence: 'The document names no key.', fix };
 }
 
-function lookup(facts: Facts): Answer {
-  const { endpoint, routes, key } = facts;
+function lookup({ endpoint, routes, key, seen, failure }: EndpointFacts): QuestionAnswer {
   const readers = routes.readersOf(endpoint).map((reader) => reader.endpoint);
   const isOwnName = (name: string): boolean =>
     isLikelyKeyName(name) ||
@@ -85,8 +92,7 @@ function lookup(facts: Facts): Answer {
     const filter = reader.parameters.find((each) => each.in === 'query' && isOwnName(each.name));
     if (filter) return { answer: 'yes', evidence: `${nameOf(reader)} filters by ${filter.name}.` };
   }
-  const sound = !facts.probes.some(({ result }) => result === 'failed');
-  if (key && sound && probeOf(facts, 'repeat')?.result === 'passed') {
+  if (key && !failure && seen.repeat?.result === 'passed') {
     return {
       answer: 'yes',
       evidence: 'A repeat with the same key gets the result, and applies nothing again.',
@@ -100,7 +106,12 @@ function lookup(facts: Facts): Answer {
       evidence: 'No GET finds a request by anything that the client knows.',
       fix,
     };
-  if (sound && endpoint.method !== 'POST' && shapeOf(endpoint) !== 'increment' && reader.path.endsWith('}')) {
+  if (
+    !failure &&
+    endpoint.method !== 'POST' &&
+    shapeOf(endpoint) !== 'increment' &&
+    reader.path.endsWith('}')
+  ) {
     return { answer: 'yes', evidence: `${nameOf(reader)} shows the resource, whose path the client knows.` };
   }
   return {
@@ -110,20 +121,20 @@ function lookup(facts: Facts): Answer {
   };
 }
 
-function doubt(facts: Facts): Answer {
-  const lost = probeOf(facts, 'lost response');
+function doubt({ key, seen, failure }: EndpointFacts): QuestionAnswer {
+  const lost = seen['lost response'];
   const fix = 'Have the client note whether any byte left, and treat every later failure as unknown.';
   if (lost?.result === 'passed') {
     return { answer: 'not needed', evidence: `A retry is right in both cases. ${lost.detail}` };
   }
-  const harm = lost ?? facts.probes.find(({ result }) => result === 'failed');
+  const harm = lost ?? failure;
   if (harm) return { answer: 'no', evidence: `Not by sending it again. ${harm.detail}`, fix };
-  if (probeOf(facts, 'repeat')) return { answer: 'not needed', evidence: 'A repeat changes nothing more.' };
-  const hope = facts.key ? 'the key works' : 'the write is idempotent';
+  if (seen.repeat) return { answer: 'not needed', evidence: 'A repeat changes nothing more.' };
+  const hope = key ? 'the key works' : 'the write is idempotent';
   return { answer: 'not tested', evidence: `Only the client can tell, and it need not if ${hope}.`, fix };
 }
 
-function atomicity(facts: Facts): Answer {
+function atomicity(facts: EndpointFacts): QuestionAnswer {
   const fix =
     'Commit the effect and its record in one transaction, or say in each 5xx whether it was applied.';
   if (facts.effectAfter5xx)
@@ -139,15 +150,13 @@ function atomicity(facts: Facts): Answer {
   return { answer: 'not declared', evidence, fix };
 }
 
-function retryAfter(facts: Facts): Answer {
+function retryAfter(facts: EndpointFacts): QuestionAnswer {
   const fix =
     'Send Retry-After, in seconds, with each 429 and 503, and with a 409 for a request still running.';
-  const seen = facts.probes
-    .flatMap(({ exchanges }) => exchanges)
-    .find(({ response }) => response?.headers['retry-after']);
-  if (seen?.response) {
-    const value = seen.response.headers['retry-after'] ?? '';
-    const evidence = `A ${seen.response.status} had Retry-After: ${value}`;
+  for (const { response } of facts.probes.flatMap(({ exchanges }) => exchanges)) {
+    const value = response?.headers['retry-after'];
+    if (!value) continue;
+    const evidence = `A ${response.status} had Retry-After: ${value}`;
     if (retryAfterMs(value, Date.now()) === undefined) {
       return { answer: 'partly', evidence: `${evidence}, which is neither seconds nor an HTTP date.`, fix };
     }
@@ -161,28 +170,34 @@ function retryAfter(facts: Facts): Answer {
   return { answer: 'yes', evidence: `The document declares it on ${header.status}, ${form}.` };
 }
 
-function terms(facts: Facts): Answer {
-  const { key, api, endpoint } = facts;
-  if (!key && isIdempotent(facts)) return { answer: 'not needed', evidence: 'There is no key to keep.' };
+function terms({ key, api, endpoint, idempotent, seen }: EndpointFacts): QuestionAnswer {
+  if (!key && idempotent) return { answer: 'not needed', evidence: 'There is no key to keep.' };
   const fix =
     'State how long a key is kept, whose keys can collide, and whether a failed request frees its key.';
-  if (!key) return { answer: 'not declared', evidence: 'There is no key.', fix };
+  if (!key) return { answer: 'not declared', evidence: 'No key is declared.', fix };
   const stated = keyTerms(api, endpoint, key);
   const parts = [
-    ['Window', stated.window, probeOf(facts, 'late repeat')],
-    ['Scope', stated.scope, probeOf(facts, 'second user')],
+    ['Window', stated.window, seen['late repeat']],
+    ['Scope', stated.scope, seen['second user']],
     ['Failed records', stated.failures, undefined],
   ] as const;
   const evidence = parts
-    .map(([term, said, seen]) =>
-      [`${term}:`, said ? quote(said) : 'not declared.', seen?.detail ?? ''].join(' ').trim(),
+    .map(([term, said, probe]) =>
+      [`${term}:`, said ? quote(said) : 'not declared.', probe?.detail ?? ''].join(' ').trim(),
     )
     .join('\n');
   if (parts.every(([, said]) => said)) return { answer: 'yes', evidence };
-  return { answer: parts.some(([, said, seen]) => said || seen) ? 'partly' : 'not declared', evidence, fix };
+  return {
+    answer: parts.some(([, said, probe]) => said || probe) ? 'partly' : 'not declared',
+    evidence,
+    fix,
+  };
 }
 
-function declaredHeader({ endpoint }: Facts, pattern: RegExp): (Parameter & { status: string }) | undefined {
+function declaredHeader(
+  { endpoint }: EndpointFacts,
+  pattern: RegExp,
+): (Parameter & { status: string }) | undefined {
   return endpoint.responses
     .flatMap(({ status, headers }) => headers.map((header) => ({ ...header, status })))
     .find(({ name }) => pattern.test(name));

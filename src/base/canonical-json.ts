@@ -6,7 +6,6 @@
  */
 import { isUtf8 } from 'node:buffer';
 import { canonicalNumber } from './canonical-number.js';
-import { workArea } from './work-area.js';
 
 export const MAX_JSON_DEPTH = 64;
 
@@ -26,6 +25,7 @@ const WORD_BYTES = 4;
 /** Below these sizes a loop beats a call into the runtime. */
 const SHORT_COPY_BYTES = 160;
 const FEW_MEMBERS = 12;
+const MAX_KEPT_AREA_BYTES = 1024 * 1024;
 
 /** Members sorted, no white space. Undefined if `bytes` are not JSON in UTF-8, repeat a name or nest too deep. */
 export function canonicalJson(bytes: Buffer): Buffer | undefined {
@@ -37,9 +37,28 @@ export function canonicalJson(bytes: Buffer): Buffer | undefined {
   }
 }
 
+/** Uninitialised memory, with a view that reads and writes it four bytes at a time. */
+interface WorkArea {
+  bytes: Buffer;
+  words: DataView;
+}
+
+/** Calls never overlap, so they share one area. Allocating it would take as long as rewriting a small body. */
+let keptArea: WorkArea | undefined;
+
+function workArea(size: number): WorkArea {
+  if (keptArea && keptArea.bytes.length >= size) return keptArea;
+  const bytes = Buffer.allocUnsafeSlow(size);
+  const area = { bytes, words: new DataView(bytes.buffer, bytes.byteOffset, size) };
+  if (size <= MAX_KEPT_AREA_BYTES) keptArea = area;
+  return area;
+}
+
 /**
- * Works in one area: the input and a zero, which ends every loop; the output; and as much again to reorder in. A word
- * of slack follows each, since copies overshoot. Methods take where a value starts, and return where it ends.
+ * Works in one buffer of three parts: the input, followed by a zero byte that stops every scan; the output; and space
+ * in which to reorder an object's members. Bytes are copied four at a time, so a spare word follows each part.
+ *
+ * Each method takes the position in the input where a value starts, and returns the position where it ends.
  */
 class Rewriter {
   #bytes: Buffer;
@@ -66,7 +85,7 @@ class Rewriter {
     return output;
   }
 
-  /** With the white space around it. */
+  /** Also skips the white space around the value. */
   #value(from: number, depth: number): number {
     const start = pastSpace(this.#bytes, from);
     const first = this.#bytes[start] as number;
@@ -91,7 +110,7 @@ class Rewriter {
   #object(start: number, depth: number): number {
     let at = pastSpace(this.#bytes, this.#pass(start, OPEN_OBJECT));
     if (this.#bytes[at] === CLOSE_OBJECT) return this.#pass(at, CLOSE_OBJECT);
-    const members: Member[] = [];
+    const members: JsonMember[] = [];
     for (;;) {
       const memberStart = this.#written;
       at = pastSpace(this.#bytes, this.#string(at));
@@ -105,8 +124,8 @@ class Rewriter {
     return this.#pass(at, CLOSE_OBJECT);
   }
 
-  #reorder(members: Member[]): void {
-    const { start } = members[0] as Member;
+  #reorder(members: JsonMember[]): void {
+    const { start } = members[0] as JsonMember;
     if (!sortByName(this.#bytes, members)) return;
     const shift = this.#written + WORD_BYTES - start;
     this.#copy(start + shift, start, this.#written);
@@ -166,7 +185,7 @@ class Rewriter {
     return start + literal.length;
   }
 
-  /** Writes `text` in place of the input up to `end`. It may be the longer, as `1000` is than `1e3`. */
+  /** Writes `text` in place of the input up to `end`. The buffer may have to grow, since `1e3` becomes `1000`. */
   #replace(end: number, text: string): number {
     const needed = 2 * (this.#written + Buffer.byteLength(text) + WORD_BYTES - end) + this.#inputEnd;
     if (needed > this.#bytes.length) {
@@ -179,7 +198,7 @@ class Rewriter {
     return end;
   }
 
-  /** Copies one byte across, which must be this one. */
+  /** Copies the input's byte at `at` to the output. Throws unless it is `byte`. */
   #pass(at: number, byte: number): number {
     if (this.#bytes[at] !== byte) throw new SyntaxError();
     this.#bytes[this.#written++] = byte;
@@ -199,8 +218,9 @@ class Rewriter {
 }
 
 /**
- * How many of a word's bytes, lowest first, come before a quote, a backslash or a control character. Subtracting sets
- * the top bit of each byte that was smaller, and the exclusive ors make just those three kinds small.
+ * How many of a word's bytes, lowest first, come before a quote, a backslash or a control character. The first
+ * exclusive or maps quotes and control characters below 0x21, and the second maps a backslash to 0. Each subtraction
+ * then sets the top bit of those bytes.
  */
 function plainBytesIn(word: number): number {
   const small = ((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101);
@@ -222,21 +242,21 @@ function pastDigits(bytes: Buffer, from: number): number {
 }
 
 /** Where a member of an object stands in the output. */
-interface Member {
+interface JsonMember {
   start: number;
   nameEnd: number;
   end: number;
 }
 
-/** Returns whether the order may have changed. Every sort compares neighbours, and so meets a repeated name. */
-function sortByName(output: Buffer, members: Member[]): boolean {
+/** Returns whether the order may have changed. A sort has to compare equal names, so `compareNames` finds any repeat. */
+function sortByName(output: Buffer, members: JsonMember[]): boolean {
   if (members.length > FEW_MEMBERS) return members.sort((a, b) => compareNames(output, a, b)).length > 0;
   let moved = false;
   for (let next = 1; next < members.length; next++) {
-    const member = members[next] as Member;
+    const member = members[next] as JsonMember;
     let at = next;
-    for (; at > 0 && compareNames(output, members[at - 1] as Member, member) > 0; at--) {
-      members[at] = members[at - 1] as Member;
+    for (; at > 0 && compareNames(output, members[at - 1] as JsonMember, member) > 0; at--) {
+      members[at] = members[at - 1] as JsonMember;
       moved = true;
     }
     members[at] = member;
@@ -245,7 +265,7 @@ function sortByName(output: Buffer, members: Member[]): boolean {
 }
 
 /** The closing quote is compared too, so no name is the start of another. */
-function compareNames(output: Buffer, a: Member, b: Member): number {
+function compareNames(output: Buffer, a: JsonMember, b: JsonMember): number {
   for (let offset = 1; a.start + offset < a.nameEnd; offset++) {
     const difference = (output[a.start + offset] as number) - (output[b.start + offset] as number);
     if (difference !== 0) return difference;

@@ -2,28 +2,19 @@ export interface Timer {
   cancel: () => void;
 }
 
-/** Time and chance within one process, as an interface so that a simulation can supply both. */
+/** Time and random numbers, as an interface so that a simulation can supply both. */
 export interface Clock {
   /** Monotonic milliseconds. Never compared with another machine's time. */
   now(): number;
-  /** A `background` timer does not keep the process alive. */
-  after(ms: number, task: () => void, mode?: 'background'): Timer;
+  /**
+   * A `background` timer does not keep the process alive. A `poll` does, but no caller is waiting for it, and a test's
+   * clock may fire it early.
+   */
+  after(ms: number, task: () => void, mode?: 'background' | 'poll'): Timer;
   /** Runs `task` once this turn of the event loop has handled its I/O. */
   soon(task: () => void): void;
   random(): number;
 }
-
-export const systemClock: Clock = {
-  now: () => performance.now(),
-  after(ms, task, mode) {
-    const timeout = setTimeout(task, ms);
-    if (mode === 'background') timeout.unref();
-    // Node keeps its list of timers of this length only if the last to go was unreferenced, and is slow to make one.
-    return { cancel: () => clearTimeout(timeout.unref()) };
-  },
-  soon: (task) => void setImmediate(task),
-  random: Math.random,
-};
 
 export function sleep(clock: Clock, ms: number): Promise<void> {
   return new Promise((resolve) => clock.after(ms, resolve));
@@ -35,15 +26,16 @@ export const TIMED_OUT = Symbol('timed out');
 export function within<T>(clock: Clock, ms: number, work: Promise<T>): Promise<T | typeof TIMED_OUT> {
   return new Promise((resolve, reject) => {
     const timer = clock.after(ms, () => resolve(TIMED_OUT));
-    work.then(
-      (value) => {
-        timer.cancel();
-        resolve(value);
-      },
-      (error: unknown) => {
-        timer.cancel();
-        reject(error);
-      },
-    );
+    void work.then(resolve, reject).then(timer.cancel);
   });
+}
+
+export interface Backoff {
+  firstMs: number;
+  maxMs: number;
+}
+
+/** The pause after `failures` failures. It doubles up to `maxMs`, and `random`, in [0, 1), picks from its upper half. */
+export function backoffMs({ firstMs, maxMs }: Backoff, failures: number, random: number): number {
+  return (Math.min(maxMs, firstMs * 2 ** (failures - 1)) * (1 + random)) / 2;
 }

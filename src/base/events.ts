@@ -1,5 +1,7 @@
 /** The process's one stream of events. `retrysafe/signals` gives it its types. */
 
+import { isA } from './realms.js';
+
 /** Hears events. It may be async, and whatever it throws is ignored. */
 export type Listener<Event> = (event: Event) => unknown;
 
@@ -8,26 +10,33 @@ export interface SourcedEvent {
   type: string;
 }
 
-/** Replaced and never changed, so that a listener may subscribe or leave while it hears an event. */
-let listeners: readonly Listener<never>[] = [];
+const STREAM = Symbol.for('retrysafe.events');
 
-/** Returns the undoing. */
+/**
+ * Every copy of the package shares this, as there may be one for ES modules and one for CommonJS. The array is replaced,
+ * never changed in place, so that a listener may subscribe or leave while it hears an event.
+ */
+const stream = ((globalThis as { [STREAM]?: { listeners: readonly Listener<never>[] } })[STREAM] ??= {
+  listeners: [],
+});
+
+/** Returns a function that removes the listener. */
 export function listen<Event extends SourcedEvent>(listener: Listener<Event>): () => void {
   const own: Listener<Event> = (event) => listener(event);
-  listeners = [...listeners, own];
+  stream.listeners = [...stream.listeners, own];
   return () => {
-    listeners = listeners.filter((each) => each !== own);
+    stream.listeners = stream.listeners.filter((each) => each !== own);
   };
 }
 
-/** For paths so hot that an event which nobody hears is not worth making. */
+/** Whether anything listens. Hot paths ask this first, to avoid building an event that nobody receives. */
 export function isHeard(): boolean {
-  return listeners.length > 0;
+  return stream.listeners.length > 0;
 }
 
-/** Tells the stream, and `own`, the listener of the one thing that the event is about. */
+/** Sends the event to every listener of the process, and to `own`: the `onEvent` of whatever published it. */
 export function publish<Event extends SourcedEvent>(event: Event, own?: Listener<Event>): void {
-  for (const listener of listeners) notify(listener as Listener<Event>, event);
+  for (const listener of stream.listeners) notify(listener as Listener<Event>, event);
   if (own) notify(own, event);
 }
 
@@ -35,6 +44,6 @@ export function publish<Event extends SourcedEvent>(event: Event, own?: Listener
 function notify<Event>(listener: Listener<Event>, event: Event): void {
   try {
     const result = listener(event);
-    if (result instanceof Promise) result.catch(() => {});
+    if (isA(result, 'Promise')) result.catch(() => {});
   } catch {}
 }

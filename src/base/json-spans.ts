@@ -6,14 +6,14 @@ export interface Span {
 }
 
 /** A value within an object or an array. */
-export interface Entry extends Span {
+export interface JsonEntry extends Span {
   /** The member's name, or the item's index. */
   name: string;
 }
 
 const [QUOTE, COMMA, BACKSLASH, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('",\\[]{}');
 
-/** Where the value at a path of member names and array indexes stands. */
+/** Finds the value at a path of member names and array indexes. */
 export function spanAt(json: Buffer, path: readonly string[]): Span | undefined {
   let span: Span | undefined = { start: 0, end: json.length };
   for (const name of path) span &&= entriesOf(json, span).find((entry) => entry.name === name);
@@ -21,9 +21,9 @@ export function spanAt(json: Buffer, path: readonly string[]): Span | undefined 
 }
 
 /** The values directly within the one at `span`. A scalar has none. */
-export function entriesOf(json: Buffer, { start, end }: Span): Entry[] {
+export function entriesOf(json: Buffer, { start, end }: Span): JsonEntry[] {
   const named = json[start] === OPEN_OBJECT;
-  const entries: Entry[] = [];
+  const entries: JsonEntry[] = [];
   if (!named && json[start] !== OPEN_ARRAY) return entries;
   for (let at = start + 1; at < end - 1; ) {
     const valueStart = named ? endOfString(json, at) + 1 : at;

@@ -1,4 +1,4 @@
-/** What makes a key, for those who send one and those who receive it. */
+/** The rules for a valid idempotency key, shared by the client and the server. */
 
 export type KeyReading = { key: string } | { fault: string };
 

@@ -7,3 +7,8 @@ export async function listenOn(server: Server, host: string, port: number): Prom
   const bound = server.address() as AddressInfo;
   return `http://${bound.family === 'IPv6' ? `[${bound.address}]` : bound.address}:${bound.port}`;
 }
+
+/** For a host name or an address. A name is not resolved, since what it points to can change. */
+export function isLoopback(host: string): boolean {
+  return /^(?:localhost|::1|\[::1\]|127(?:\.\d+){3})$/i.test(host);
+}

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { canonicalValue, decodeValue, encodeValue } from './value-codec.js';
@@ -65,4 +66,26 @@ test('the order of a map or set does not count, and the order of an array does',
 
 test('an object that keeps its data behind toJSON is not taken for an empty one', () => {
   expect(decodeValue(encodeValue({ toJSON: () => '1.50' }))).toBe('1.50');
+});
+
+test('an instance whose state is all visible has the form of a plain object', () => {
+  class Line {
+    constructor(fields) {
+      Object.assign(this, fields);
+    }
+    get total() {
+      return this.#round(this.price * this.count);
+    }
+    #round(amount) {
+      return Math.round(amount);
+    }
+    save(repository) {
+      return repository.save(this);
+    }
+  }
+  const fields = { price: 5, count: 2 };
+  const inspectable = { ...fields };
+  Object.defineProperty(inspectable, Symbol.for('nodejs.util.inspect.custom'), { value: () => 'a line' });
+  for (const value of [new Line(fields), inspectable, runInNewContext('({ price: 5, count: 2 })')])
+    expect(canonicalValue(value)).toBe('{"count":2,"price":5}');
 });

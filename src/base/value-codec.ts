@@ -4,23 +4,40 @@
  * What JSON lacks is a one-member object such as `{"$bigint":"12"}`. A member of the user's whose name starts
  * with `$` gains another. Records and fingerprints rest on this format, so it may grow but never change.
  */
-import { bufferOf } from './bytes.js';
-import { invalid } from './errors.js';
 
-export const MAX_VALUE_DEPTH = 100;
+import { bufferOf } from './bytes.js';
+import { dataOfAnswer, isRows } from './driver-answers.js';
+import { invalid, RetrysafeError } from './errors.js';
+import { hasHiddenMembers, hasPrivateState } from './hidden-state.js';
+import { isA, isPlainPrototype } from './realms.js';
+
+const MAX_VALUE_DEPTH = 100;
 // oxlint-disable-next-line no-control-regex
 const NEEDS_ESCAPE = /["\\\0-\x1f\ud800-\udfff]/;
-const [MAX_LABELS, MAX_LABEL_LENGTH] = [2000, 64];
-/** An object with more members is a dictionary, whose names will not come again. */
-const MAX_FIELDS = 100;
 /** Text built with `+` keeps every piece, at many times its size. `join` makes it flat. */
 const MAX_CONCATENATED = 256;
 
-/** An app's objects have the same few names again and again. */
-const labels = new Map<string, string>();
+/** An object would be stored without some of its state. */
+export class HiddenStateError extends RetrysafeError {
+  constructor(value: object) {
+    const name = value.constructor?.name ?? 'Object';
+    super(
+      'INVALID_ARGUMENT',
+      `it holds an instance of ${name} with private or hidden members, and no toJSON()`,
+    );
+  }
+}
+
+/** A value is too deep or too large. If it came from a client, the fault is the client's. */
+export class ValueLimitError extends RetrysafeError {
+  constructor(message: string) {
+    super('INVALID_ARGUMENT', message);
+  }
+}
 
 interface Encoding {
-  sorted: boolean;
+  /** For a digest: members are sorted, and nothing may be left out. */
+  canonical: boolean;
   blobs: Uint8Array[];
   blobBytes: number;
 }
@@ -49,8 +66,8 @@ export function quote(text: string): string {
   return NEEDS_ESCAPE.test(text) ? JSON.stringify(text) : `"${text}"`;
 }
 
-function encode(value: unknown, sorted: boolean): string | Buffer {
-  const encoding: Encoding = { sorted, blobs: [], blobBytes: 0 };
+function encode(value: unknown, canonical: boolean): string | Buffer {
+  const encoding: Encoding = { canonical, blobs: [], blobBytes: 0 };
   const text = toJson(value, encoding, 0);
   if (encoding.blobs.length === 0) return text;
   return Buffer.concat([Buffer.from(`${text}\0`), ...encoding.blobs]);
@@ -70,7 +87,8 @@ function toJson(value: unknown, encoding: Encoding, depth: number): string {
     case 'undefined':
       return '{"$undefined":true}';
     case 'object':
-      if (depth >= MAX_VALUE_DEPTH) throw invalid(`it is circular, or over ${MAX_VALUE_DEPTH} levels deep`);
+      if (depth >= MAX_VALUE_DEPTH)
+        throw new ValueLimitError(`it is circular, or over ${MAX_VALUE_DEPTH} levels deep`);
       return value === null ? 'null' : objectToJson(value, encoding, depth + 1);
     default:
       throw invalid(`it holds a ${typeof value}`);
@@ -78,26 +96,32 @@ function toJson(value: unknown, encoding: Encoding, depth: number): string {
 }
 
 function objectToJson(value: object, encoding: Encoding, depth: number): string {
-  if (Array.isArray(value)) return itemsToJson(value, encoding, depth);
-  const prototype: unknown = Object.getPrototypeOf(value);
+  const prototype = Object.getPrototypeOf(value) as object | null;
+  if (prototype === Array.prototype && Array.isArray(value)) return itemsToJson(value, encoding, depth);
   const converts = typeof (value as { toJSON?: unknown }).toJSON === 'function';
-  if (!converts && (prototype === Object.prototype || prototype === null))
-    return membersToJson(value, encoding, depth);
-  if (value instanceof Uint8Array) {
+  // A plain result is stored without its hidden members, as in JSON: SDKs attach the raw response to one that way.
+  if (!converts && isPlainPrototype(prototype))
+    return membersToJson(value, encoding, depth, encoding.canonical);
+  if (isA(value, 'Uint8Array')) {
     const span = `[${encoding.blobBytes},${value.length}]`;
     encoding.blobs.push(value);
     encoding.blobBytes += value.length;
-    return encoding.sorted || Buffer.isBuffer(value) ? `{"$buffer":${span}}` : `{"$bytes":${span}}`;
+    return encoding.canonical || Buffer.isBuffer(value) ? `{"$buffer":${span}}` : `{"$bytes":${span}}`;
   }
-  if (value instanceof Date) return `{"$date":${JSON.stringify(value)}}`;
-  if (value instanceof Map) return `{"$map":${entriesToJson([...value], encoding, depth)}}`;
-  if (value instanceof Set) return `{"$set":${entriesToJson([...value], encoding, depth)}}`;
-  if (converts) return toJson((value as { toJSON(): unknown }).toJSON(), encoding, depth);
-  // A Response, a FormData or a class of private fields would come out as `{}`, equal to any other.
+  if (isA(value, 'Date')) return `{"$date":${JSON.stringify(value)}}`;
+  const isCollection = Array.isArray(value) || isA(value, 'Map') || isA(value, 'Set');
+  if (converts && !isCollection) return toJson((value as { toJSON(): unknown }).toJSON(), encoding, depth);
+  const data = encoding.canonical ? undefined : dataOfAnswer(value);
+  if (data) return membersToJson(data, encoding, depth, false);
+  if (hasPrivateState(prototype) && !isRows(value)) throw new HiddenStateError(value);
+  if (Array.isArray(value)) return itemsToJson(value, encoding, depth);
+  if (isA(value, 'Map')) return `{"$map":${entriesToJson([...value], encoding, depth)}}`;
+  if (isA(value, 'Set')) return `{"$set":${entriesToJson([...value], encoding, depth)}}`;
+  // A Promise or a RegExp would come out as `{}`, equal to any other.
   if (Object.prototype.toString.call(value) !== '[object Object]' || Object.keys(value).length === 0) {
     throw invalid(`it holds a ${value.constructor?.name ?? 'value'} with no visible data and no toJSON()`);
   }
-  return membersToJson(value, encoding, depth);
+  return membersToJson(value, encoding, depth, true);
 }
 
 function itemsToJson(items: unknown[], encoding: Encoding, depth: number): string {
@@ -118,38 +142,28 @@ function itemsToJson(items: unknown[], encoding: Encoding, depth: number): strin
 }
 
 function entriesToJson(entries: unknown[], encoding: Encoding, depth: number): string {
-  if (!encoding.sorted) return itemsToJson(entries, encoding, depth);
+  if (!encoding.canonical) return itemsToJson(entries, encoding, depth);
   const texts = entries.map((entry) => {
-    const own: Encoding = { sorted: true, blobs: [], blobBytes: 0 };
+    const own: Encoding = { canonical: true, blobs: [], blobBytes: 0 };
     return `[${toJson(entry, own, depth)},"${Buffer.concat(own.blobs).toString('base64')}"]`;
   });
   return JSON.stringify(texts.sort());
 }
 
-function membersToJson(value: object, encoding: Encoding, depth: number): string {
+function membersToJson(value: object, encoding: Encoding, depth: number, mustBeWhole: boolean): string {
   const names = Object.keys(value);
-  if (encoding.sorted) sortNames(names);
+  if (mustBeWhole && hasHiddenMembers(value, names.length)) throw new HiddenStateError(value);
+  if (encoding.canonical) sortNames(names);
   let json = '';
   for (const name of names) {
     const member = (value as Record<string, unknown>)[name];
+    // A function may hold state in its closure.
+    if (mustBeWhole && typeof member === 'function') throw new HiddenStateError(value);
     if (member === undefined || typeof member === 'function') continue;
-    const label = names.length > MAX_FIELDS ? labelOf(name) : rememberedLabelOf(name);
-    json += (json ? ',' : '{') + label + toJson(member, encoding, depth);
+    const label = quote(name[0] === '$' || name === '__proto__' ? `$${name}` : name);
+    json += `${json ? ',' : '{'}${label}:${toJson(member, encoding, depth)}`;
   }
   return json ? `${json}}` : '{}';
-}
-
-function labelOf(name: string): string {
-  return `${JSON.stringify(name[0] === '$' || name === '__proto__' ? `$${name}` : name)}:`;
-}
-
-function rememberedLabelOf(name: string): string {
-  let label = labels.get(name);
-  if (label) return label;
-  label = labelOf(name);
-  if (labels.size === MAX_LABELS) labels.clear();
-  if (name.length <= MAX_LABEL_LENGTH) labels.set(name, label);
-  return label;
 }
 
 /** For the few members of most objects, `sort` spends longer starting than sorting. */

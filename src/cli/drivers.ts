@@ -1,6 +1,8 @@
 /** The command's own connections. The drivers are optional, and are loaded only for their URLs. */
+import type { Pool as MysqlPool } from 'mysql2/promise';
+import type { Pool as PgPool, PoolConfig } from 'pg';
 import { invalid, messageOf, RetrysafeError } from '../base/errors.js';
-import type { Store } from '../ledger/store.js';
+import type { Store } from '../ledger/front.js';
 import type { SqlStoreOptions } from '../stores/relational/options.js';
 import type { StoreLocation } from './store-location.js';
 
@@ -11,33 +13,27 @@ export interface Connected {
   disconnect(): Promise<unknown> | void;
 }
 
-type Connect = (address: string, options: SqlStoreOptions, allowDataLoss?: boolean) => Promise<Connected>;
+type ConnectStore = (address: string, options: SqlStoreOptions, allowNoAof?: boolean) => Promise<Connected>;
 
-export const DRIVERS: Record<StoreLocation['type'], Connect> = {
+export const DRIVERS: Record<StoreLocation['type'], ConnectStore> = {
   async sqlite(path, options) {
     const { sqliteStore } = await import('../stores/sqlite/index.js');
     return { store: sqliteStore(path, options), disconnect() {} };
   },
 
-  async postgres(connectionString, options) {
-    const { default: pg } = await optional('pg', import('pg'));
+  async postgres(url, options) {
     const { postgresStore } = await import('../stores/postgres/index.js');
-    const pool = new pg.Pool({
-      connectionString,
-      connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
-      keepAlive: true,
-    });
-    return { store: postgresStore(pool.on('error', ignore), options), disconnect: () => pool.end() };
+    const pool = await createPgPool(url);
+    return { store: postgresStore(pool, options), disconnect: () => pool.end() };
   },
 
-  async mysql(uri, options) {
-    const { createPool } = await optional('mysql2', import('mysql2/promise'));
+  async mysql(url, options) {
     const { mysqlStore } = await import('../stores/mysql/index.js');
-    const pool = createPool({ uri, connectTimeout: CONNECT_TIMEOUT_MS });
+    const pool = await createMysqlPool(url);
     return { store: mysqlStore(pool, options), disconnect: () => pool.end().catch(ignore) };
   },
 
-  async redis(url, { table: prefix }, allowDataLoss) {
+  async redis(url, { table: prefix, allowDataLoss }, allowNoAof) {
     const { redisStore } = await import('../stores/redis/index.js');
     const client = await connectRedis(url, await optional('redis', import('redis'))).catch(
       (cause: unknown) => {
@@ -46,9 +42,34 @@ export const DRIVERS: Record<StoreLocation['type'], Connect> = {
         });
       },
     );
-    return { store: redisStore(client, { prefix, allowDataLoss }), disconnect: () => client.destroy() };
+    return {
+      store: redisStore(client, { prefix, allowDataLoss, allowNoAof }),
+      disconnect: () => client.destroy(),
+    };
   },
 };
+
+export const connectSqliteInThread: ConnectStore = async (path, options) => {
+  const { sqliteStoreInThread } = await import('./sqlite-thread/store.js');
+  return { store: sqliteStoreInThread(path, options), disconnect() {} };
+};
+
+export async function createPgPool(connectionString: string, more?: PoolConfig): Promise<PgPool> {
+  const { default: pg } = await optional('pg', import('pg'));
+  const pool = new pg.Pool({
+    connectionString,
+    connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
+    keepAlive: true,
+    ...more,
+  });
+  // With no listener, a connection whose server goes away would end the process.
+  return pool.on('error', ignore).on('connect', (client) => client.on('error', ignore));
+}
+
+export async function createMysqlPool(uri: string): Promise<MysqlPool> {
+  const { createPool } = await optional('mysql2', import('mysql2/promise'));
+  return createPool({ uri, connectTimeout: CONNECT_TIMEOUT_MS });
+}
 
 /** Resolves to the module, or says how to install it. */
 export async function optional<Module>(name: string, loading: Promise<Module>): Promise<Module> {
@@ -62,14 +83,14 @@ export async function optional<Module>(name: string, loading: Promise<Module>): 
 
 type Redis = typeof import('redis');
 
-/** A URL of one node of a cluster stands for the cluster. */
+/** If the URL is that of a cluster's node, this connects to the whole cluster. */
 async function connectRedis(
   url: string,
   { createClient, createCluster }: Redis,
 ): Promise<
   Pick<ReturnType<Redis['createClient']>, 'destroy'> & import('../stores/redis/index.js').RedisClient
 > {
-  // A wrong address fails at once. A server that has answered is waited for.
+  // The first connection is not retried, so that a wrong address fails at once. Later ones are.
   let answered = false;
   const socket = { connectTimeout: CONNECT_TIMEOUT_MS, reconnectStrategy: () => answered && 200 };
   const client = await createClient({ url, socket, disableOfflineQueue: true }).on('error', ignore).connect();
@@ -87,4 +108,4 @@ async function connectRedis(
     .connect();
 }
 
-function ignore(): void {}
+export function ignore(): void {}

@@ -1,7 +1,9 @@
 import type { Command } from 'commander';
 import { invalid } from '../base/errors.js';
-import type { Dialect } from '../ledger/store-transactions.js';
-import { Database, type Schema } from '../messaging/database.js';
+import { RECEIPTS_TABLE, receiptsMigrations } from '../gateway/receipts/migrations.js';
+import { migrateReceipts } from '../gateway/receipts/table.js';
+import type { Dialect } from '../ledger/front.js';
+import { Database } from '../messaging/database.js';
 import { inboxSchema } from '../messaging/inbox/migrations.js';
 import { outboxSchema } from '../messaging/outbox/migrations.js';
 import { type Migrations, upgradeFrom } from '../sql/migrate.js';
@@ -10,8 +12,9 @@ import { mysqlMigrations } from '../stores/mysql/migrations.js';
 import { postgresMigrations } from '../stores/postgres/migrations.js';
 import { DEFAULT_TABLE } from '../stores/relational/options.js';
 import { sqliteMigrations } from '../stores/sqlite/migrations.js';
-import { oneOf, wholeNumber } from './flags.js';
-import { addStoreFlags, type StoreFlags, withLedger } from './open-store.js';
+import { addFlags, commandLineOnly, type FlagValues, flag, oneOf, toggle, wholeNumber } from './flags.js';
+import { STORE_FLAGS, withLedger } from './open-store.js';
+import { withUpstreamDatabase } from './upstream-database.js';
 
 const MIGRATIONS: Record<Dialect, Migrations> = {
   sqlite: sqliteMigrations,
@@ -19,41 +22,45 @@ const MIGRATIONS: Record<Dialect, Migrations> = {
   mysql: mysqlMigrations,
 };
 
-const PARTS = { inbox: inboxSchema, outbox: outboxSchema };
+const PARTS = {
+  inbox: inboxSchema,
+  outbox: outboxSchema,
+  receipts: { part: 'receipts', defaultTable: RECEIPTS_TABLE, migrations: receiptsMigrations } as const,
+};
 
-interface Flags extends StoreFlags {
-  part?: Schema;
-  partTable?: string;
-  print?: boolean;
-  from?: number;
-}
+const FLAGS = {
+  ...STORE_FLAGS,
+  ...commandLineOnly({
+    part: flag(
+      '<name>',
+      'the tables of the "inbox" or the "outbox", or an upstream\'s "receipts"',
+      (name, text) => PARTS[oneOf('inbox', 'outbox', 'receipts')(name, text)],
+    ),
+    partTable: flag('<name>', 'with --part: its table, if not the default'),
+    print: toggle('print the SQL, and connect to nothing'),
+    from: flag('<version>', 'with --print: the version that the store is at', wholeNumber(0, 1e6)),
+  }),
+};
+
+type MigrateFlags = FlagValues<typeof FLAGS>;
 
 export function define(command: Command): void {
-  addStoreFlags(command);
-  command
-    .option(
-      '--part <name>',
-      'the tables of the "inbox" or the "outbox"',
-      (text) => PARTS[oneOf('inbox', 'outbox')('--part', text)],
-    )
-    .option('--part-table <name>', 'with --part: its table, if not the default')
-    .option('--print', 'print the SQL, and connect to nothing')
-    .option('--from <version>', 'with --print: the version that the store is at', (text) =>
-      wholeNumber(0, 1e6)('--from', text),
-    )
-    .action((flags: Flags) => (flags.print ? print(flags) : apply(flags)));
+  addFlags(command, FLAGS).action((flags: MigrateFlags) => (flags.print ? print(flags) : apply(flags)));
 }
 
-async function apply(flags: Flags): Promise<void> {
+async function apply(flags: MigrateFlags): Promise<void> {
   if (flags.from !== undefined) throw invalid('--from needs --print.');
   const { part, partTable: table } = flags;
-  await withLedger(flags, async (ledger) => part && new Database({ ledger, table }, part).migrate(), {
-    create: true,
-  });
-  console.log('The store is up to date.');
+  if (part?.part === 'receipts')
+    await withUpstreamDatabase(flags.store, (database) => migrateReceipts(database, table), true);
+  else
+    await withLedger(flags, async (ledger) => part && new Database({ ledger, table }, part).migrate(), {
+      create: true,
+    });
+  console.log(`${part ? `The table ${table ?? part.defaultTable}` : 'The store'} is up to date.`);
 }
 
-function print({ store: { type }, table = DEFAULT_TABLE, from = 0, part, partTable }: Flags): void {
+function print({ store: { type }, table = DEFAULT_TABLE, from = 0, part, partTable }: MigrateFlags): void {
   if (type === 'redis') throw invalid('Redis has no SQL to print.');
   const tables = tablesOf(type, part ? (partTable ?? part.defaultTable) : table);
   for (const sql of upgradeFrom(from, tables, (part?.migrations ?? MIGRATIONS)[type]))

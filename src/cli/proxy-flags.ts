@@ -1,21 +1,13 @@
-/** What the gateway and the fault proxy both need: an API to stand in front of, and a place to listen. */
-import type { Command } from 'commander';
+/** What the gateway and the fault proxy both need: an API to stand in front of, and an address to listen on. */
 import { invalid } from '../base/errors.js';
-import { addFlag, httpUrl, portNumber } from './flags.js';
+import { type FlagValues, flag, httpUrl, nonEmpty } from './flags.js';
 
-export interface ProxyFlags {
-  upstream?: URL;
-  host: string;
-  port: number;
-}
+export const PROXY_FLAGS = {
+  upstream: flag('<url>', 'the API to stand in front of', httpUrl),
+  host: flag('<address>', 'the address to listen on', nonEmpty, '127.0.0.1'),
+};
 
-export function addProxyFlags(command: Command, defaultPort: string): void {
-  addFlag(command, '--upstream <url>', 'the API to stand in front of', { parse: httpUrl });
-  addFlag(command, '--host <address>', 'the address to listen on', { default: '127.0.0.1' });
-  addFlag(command, '--port <number>', 'the port to listen on', { parse: portNumber, default: defaultPort });
-}
-
-export function upstreamOf({ upstream }: ProxyFlags): URL {
+export function upstreamOf({ upstream }: FlagValues<typeof PROXY_FLAGS>): URL {
   if (!upstream) throw invalid('--upstream is required: the URL of the API, such as http://127.0.0.1:3000.');
   if (upstream.search) throw invalid('--upstream must not have a query.');
   return upstream;

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { invalid } from '../base/errors.js';
-import type { Dialect } from '../ledger/store-transactions.js';
+import type { Dialect } from '../ledger/front.js';
 
 export interface StoreLocation {
   type: Dialect | 'redis';
@@ -34,4 +34,13 @@ export function parseStoreLocation(flag: string, text: string): StoreLocation {
     throw invalid(`${flag} is not a valid URL. In a password, write # as %23, / as %2F and ? as %3F.`);
   }
   return { type, address: url };
+}
+
+/** The whole path, or the URL without its password and without the options that could hold one. */
+export function printableAddress({ type, address }: StoreLocation): string {
+  if (type === 'sqlite') return address;
+  const url = new URL(address.replace('@/', '@socket/'));
+  const place = [...url.searchParams].filter(([name]) => ['host', 'port', 'socketPath'].includes(name));
+  const query = place.length > 0 ? `?${place.map((pair) => pair.join('=')).join('&')}` : '';
+  return `${url.protocol}//${url.username && `${url.username}@`}${url.host}${url.pathname}${query}`;
 }

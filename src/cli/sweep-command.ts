@@ -1,22 +1,19 @@
 import type { Command } from 'commander';
-import { json } from '../base/display-json.js';
-import type { SweepReport } from '../ledger/sweep.js';
-import { addArchiveFlag, addStoreFlags, type StoreFlags, withLedger } from './open-store.js';
+import { counted } from '../audit/report/wording.js';
+import { json } from '../base/json.js';
+import type { SweepReport } from '../ledger/front.js';
+import { addFlags, type FlagValues, JSON_FLAG } from './flags.js';
+import { ARCHIVE_FLAG, STORE_FLAGS, withLedger } from './open-store.js';
 
 const PROGRESS_EVERY_MS = 1000;
 
-interface Flags extends StoreFlags {
-  archive?: boolean;
-  json?: boolean;
-}
+const FLAGS = { ...STORE_FLAGS, archive: ARCHIVE_FLAG, ...JSON_FLAG };
 
 export function define(command: Command): void {
-  addStoreFlags(command);
-  addArchiveFlag(command);
-  command.option('--json', 'print JSON').action(() => sweep(command.opts<Flags>()));
+  addFlags(command, FLAGS).action(sweep);
 }
 
-async function sweep(flags: Flags): Promise<void> {
+async function sweep(flags: FlagValues<typeof FLAGS>): Promise<void> {
   let shownAt = Number.NEGATIVE_INFINITY;
   const onProgress = ({ removed }: SweepReport): void => {
     if (removed === 0 || performance.now() - shownAt < PROGRESS_EVERY_MS) return;
@@ -26,7 +23,5 @@ async function sweep(flags: Flags): Promise<void> {
   const report = await withLedger(flags, (ledger) => ledger.sweep({ onProgress }), {
     archive: flags.archive,
   });
-  console.log(
-    flags.json ? json(report) : `Swept ${report.removed} ${report.removed === 1 ? 'record' : 'records'}.`,
-  );
+  console.log(flags.json ? json(report) : `Swept ${counted(report.removed, 'record')}.`);
 }

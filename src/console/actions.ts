@@ -1,127 +1,172 @@
-/** All that the page can ask for. */
-import { z } from 'zod';
+/** The actions that the console's page can request, each with the reader of its input. */
 import { invalid } from '../base/errors.js';
-import type { Ledger } from '../ledger/ledger.js';
+import {
+  anyText,
+  duration,
+  flag,
+  listOf,
+  members,
+  type OptionReader,
+  oneOf,
+  or,
+  required,
+  wholeNumber,
+} from '../base/options.js';
+import type { Ledger } from '../ledger/front.js';
+import { listDiscards } from '../messaging/discards.js';
 import type { HeldMessage, Messages } from '../messaging/held-messages.js';
-import { findRecords, recordOf } from './find.js';
-import type { Live, LiveTimeline } from './live.js';
+import { groupsOf } from './groups.js';
+import type { DuplicateCounter, LiveTimeline } from './live.js';
 import { type Overview, overviewOf } from './overview.js';
-import { showRecord } from './records.js';
-import { consequenceOf, resolveAll, type Target, targetOf, verdictOf } from './resolving.js';
-import { search } from './search.js';
+import { readable } from './readable.js';
+import { showRecord, viewOf } from './records.js';
+import { assertFits, consequenceOf, resolveAll, review, targetOf, verdictOf } from './resolving.js';
+import { MAX_UNSETTLED, search } from './search.js';
 
-const MAX_TARGETS = 10_000;
-const MAX_MESSAGES = 200;
+const PAGE_SIZE = 50;
+const MAX_GROUPS = 100;
+const MAX_DISCARDS = 200;
 
-export interface Desk {
+export interface ActionContext {
   ledger: Ledger;
   messages: Messages;
-  live: Live | undefined;
+  live: DuplicateCounter | undefined;
   /** Who is asking, if the app knows. */
   operator: string | undefined;
 }
 
-const text = z.string().optional();
-const flag = z.boolean().optional();
-const filter = z.strictObject({
-  state: z.enum(['running', 'unknown', 'done']).optional(),
-  kind: text,
-  scope: text,
-  key: text,
+const typedDuration: OptionReader<number> = (value) => duration(value, 'A time to filter on');
+const filter = members({
+  state: oneOf('running', 'unknown', 'done'),
+  kind: anyText,
+  scope: anyText,
+  key: anyText,
+  path: anyText,
+  status: anyText,
+  route: anyText,
+  cause: anyText,
+  newerThan: typedDuration,
+  olderThan: typedDuration,
   archived: flag,
 });
-const answer = z.strictObject({
-  outcome: z.enum(['applied', 'not-applied']),
-  result: text,
-  response: z.strictObject({ status: z.number(), headers: z.array(z.string()), body: z.string() }).optional(),
+const answer = members({
+  outcome: required(oneOf('applied', 'not-applied')),
+  result: anyText,
+  response: members({
+    status: required(wholeNumber(200, 599)),
+    headers: required(listOf(anyText)),
+    body: required(anyText),
+  }),
 });
-const target = z.strictObject({ id: z.string(), attemptId: text });
+const id = required(anyText);
+const targets = required((value, name) => {
+  const list = listOf(members({ id, attemptId: or(null, anyText) }))(value, name);
+  if (list.length > MAX_UNSETTLED) throw invalid(`At most ${MAX_UNSETTLED} records can be resolved at once.`);
+  return list;
+});
+const page = wholeNumber(1);
 
-interface Action<Input, Output> {
-  input: z.ZodType<Input>;
-  run(desk: Desk, input: Input): Promise<Output>;
+type Action<Input, Output> = (context: ActionContext, input: Input) => Promise<Output>;
+
+/** Makes `run` check its input with `read` first, since that comes from the network. */
+function action<Input, Output>(read: OptionReader<Input>, run: Action<Input, Output>): Action<Input, Output> {
+  return (context, input) => run(context, read(input, 'input'));
 }
 
-function action<Input, Output>(
-  input: z.ZodType<Input>,
-  run: Action<Input, Output>['run'],
-): Action<Input, Output> {
-  return { input, run };
+function authorIn({ operator }: ActionContext, typed: string | undefined): string {
+  const name = operator ?? typed?.trim();
+  if (!name) throw invalid('Give your name, for the history.');
+  return name;
 }
 
 const ACTIONS = {
+  /** Shows that the server answers, and takes the token. */
+  ping: action(members({}), async () => true),
+
   overview: action(
-    z.object({ spanMs: z.number().min(1000).max(1e12).optional() }),
+    members({ spanMs: wholeNumber(1000, 1e12) }),
     async ({ ledger, messages, live }, { spanMs }): Promise<Overview & { live?: LiveTimeline }> => ({
       ...(await overviewOf(ledger, messages, spanMs)),
       live: live?.read(),
     }),
   ),
 
-  search: action(z.object({ filter, thorough: flag }), ({ ledger }, input) =>
-    search(ledger, input.filter, input.thorough),
-  ),
+  /** For the unknown queue, `targets` names every match as it is now, so that a decision covers just what was shown. */
+  search: action(members({ filter: required(filter), thorough: flag, page }), async ({ ledger }, input) => {
+    const { records, gone, more, byName } = await search(ledger, input.filter, input.thorough);
+    const unknown = input.filter.state === 'unknown' ? records : [];
+    const pages = Math.ceil(records.length / PAGE_SIZE) || 1;
+    const shown = Math.min(input.page ?? 1, pages);
+    return {
+      records: records.slice((shown - 1) * PAGE_SIZE, shown * PAGE_SIZE).map(viewOf),
+      gone,
+      count: records.length,
+      more,
+      byName,
+      page: shown,
+      pages,
+      groups: groupsOf(unknown).slice(0, MAX_GROUPS),
+      targets: unknown.map(targetOf),
+    };
+  }),
 
-  show: action(z.object({ id: z.string(), archived: flag, bodies: flag }), ({ ledger }, input) =>
+  show: action(members({ id, archived: flag, bodies: flag }), ({ ledger }, input) =>
     showRecord(ledger, input.id, input),
   ),
 
-  /** What a decision would be about, and would do. Only these records are then resolved, whatever comes to match. */
-  preview: action(
-    z.object({ about: z.union([target, filter]), answer }),
-    async ({ ledger, operator }, input) => {
-      const { about } = input;
-      const verdict = verdictOf(input.answer);
-      const targets: Target[] = [];
-      if ('id' in about) {
-        targets.push({ ...targetOf(await recordOf(ledger, about.id), verdict), ...about });
-      } else {
-        for await (const record of findRecords(ledger, { ...about, state: 'unknown', archived: false })) {
-          if (targets.push(targetOf(record, verdict)) === MAX_TARGETS) break;
-        }
-      }
-      return { targets, consequence: consequenceOf(verdict), operator };
-    },
-  ),
-
-  resolve: action(
-    z.object({ targets: z.array(target).max(MAX_TARGETS), answer, by: text, note: text }),
-    ({ ledger, operator }, input) => {
-      const by = operator ?? input.by?.trim();
-      if (!by) throw invalid('Give your name, for the history.');
-      return resolveAll(ledger, input.targets, verdictOf(input.answer), {
-        by,
-        note: input.note || undefined,
-      });
-    },
-  ),
-
-  messages: action(z.object({ reveal: text }), async ({ messages }, { reveal }) => {
-    const held: HeldMessage[] = [];
-    for await (const message of messages.held((id) => id === reveal)) {
-      if (held.length === MAX_MESSAGES) return { held, more: true };
-      held.push(message);
-    }
-    return { held, more: false };
+  /** Says which of the targets a decision would still cover, and what it would do. */
+  preview: action(members({ targets, answer: required(answer) }), async ({ ledger, operator }, input) => {
+    const verdict = verdictOf(input.answer);
+    const { records, skipped } = await review(ledger, input.targets);
+    for (const record of records) assertFits(record, verdict);
+    return {
+      targets: records.map(targetOf),
+      skipped,
+      groups: groupsOf(records).slice(0, MAX_GROUPS),
+      consequence: consequenceOf(verdict),
+      result: 'value' in verdict ? readable(verdict.value) : undefined,
+      operator,
+    };
   }),
 
-  replay: action(
-    z.object({ box: z.enum(['inbox', 'outbox']), id: z.string() }),
-    ({ messages }, { box, id }) => messages.replay(box, id),
+  resolve: action(
+    members({ targets, answer: required(answer), by: anyText, note: anyText, again: flag }),
+    (context, { targets: chosen, answer: given, by, note, again }) =>
+      resolveAll(context.ledger, chosen, verdictOf(given), {
+        by: authorIn(context, by),
+        note: note || undefined,
+        again,
+      }),
   ),
+
+  /** One page, in the store's own order, so that a long list is not read whole. */
+  messages: action(
+    members({ state: required(oneOf('parked', 'stuck')), search: anyText, page, reveal: anyText }),
+    async ({ messages, operator }, { page: number = 1, reveal, ...wanted }) => {
+      const held: (HeldMessage & { body?: string })[] = [];
+      let toSkip = (number - 1) * PAGE_SIZE;
+      for await (const { body, ...message } of messages.held(wanted, (each) => each === reveal)) {
+        if (held.length === PAGE_SIZE) return { held, more: true, operator };
+        if (toSkip-- <= 0) held.push({ ...message, body: body === undefined ? body : readable(body) });
+      }
+      return { held, more: false, operator };
+    },
+  ),
+
+  replay: action(members({ id }), ({ messages }, input) => messages.replay(input.id)),
+
+  discard: action(members({ id, reason: required(anyText), by: anyText }), async (context, input) => {
+    await context.messages.discard(input.id, { by: authorIn(context, input.by), reason: input.reason });
+    return true;
+  }),
+
+  discarded: action(members({}), async ({ ledger }) => (await listDiscards(ledger)).slice(0, MAX_DISCARDS)),
 };
 
-export type Actions = {
-  [Name in keyof typeof ACTIONS]: (typeof ACTIONS)[Name] extends Action<infer Input, infer Output>
-    ? { input: Input; output: Output }
-    : never;
-};
+export type Actions = typeof ACTIONS;
 
-export async function perform(desk: Desk, request: unknown): Promise<unknown> {
-  const { action: name, input } = Object(request) as { action: keyof Actions; input: unknown };
+export async function perform(context: ActionContext, request: unknown): Promise<unknown> {
+  const { action: name, input } = Object(request) as { action: keyof Actions; input: never };
   if (!Object.hasOwn(ACTIONS, name)) throw invalid('There is no such action. Reload the page.');
-  const chosen = ACTIONS[name] as Action<unknown, unknown>;
-  const parsed = chosen.input.safeParse(input);
-  if (!parsed.success) throw invalid(z.prettifyError(parsed.error));
-  return chosen.run(desk, parsed.data);
+  return ACTIONS[name](context, input);
 }

@@ -4,7 +4,7 @@ import type { HttpResponse } from '../http/messages.js';
 
 /** The whole page in one response, so that it works under any path. It holds no data. */
 export function pageResponse(): HttpResponse {
-  // Through dist/, so that the path also holds when this file runs from its source.
+  // The path goes through dist/, so that it also holds when this file runs from its source.
   const built = (name: string): string =>
     readFileSync(new URL(`../../dist/console/${name}`, import.meta.url), 'utf8');
   const [script, style] = [built('page.js'), built('page.css')];

@@ -1,18 +1,27 @@
 import { hash, randomBytes, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { json } from '../base/display-json.js';
-import { hasCode, invalid, messageOf, RetrysafeError } from '../base/errors.js';
-import { assertMembers } from '../base/members.js';
-import type { HttpResponse } from '../http/messages.js';
+import { explained, hasCode, invalid, messageOf, RetrysafeError } from '../base/errors.js';
+import { json } from '../base/json.js';
+import { callback, flag, matching, openedLedger, readOptions, required, text } from '../base/options.js';
+import { type HttpResponse, MAX_RESPONSE_BYTES } from '../http/messages.js';
 import { readBody, send } from '../http/node-io.js';
-import type { Ledger } from '../ledger/ledger.js';
+import type { Ledger } from '../ledger/front.js';
 import { Messages, type MessageTables } from '../messaging/held-messages.js';
 import { perform } from './actions.js';
 import { pageResponse } from './document.js';
 import { watchDuplicates } from './live.js';
-import { explained } from './resolving.js';
 
-const MIN_TOKEN_LENGTH = 16;
+const CONSOLE_OPTIONS = {
+  ledger: required(openedLedger),
+  token: matching<string>(
+    'at least 16 printable ASCII characters, with no spaces',
+    (value) => typeof value === 'string' && /^[!-~]{16,}$/.test(value),
+  ),
+  operator: callback(),
+  live: flag,
+  inboxTable: text,
+  outboxTable: text,
+};
 
 export interface ConsoleOptions<Request extends IncomingMessage = IncomingMessage> extends MessageTables {
   ledger: Ledger;
@@ -34,28 +43,21 @@ export interface Console<Request extends IncomingMessage = IncomingMessage> {
 }
 
 /**
+ * Makes the operators' console, to mount in an HTTP server.
+ *
  * The token travels in a header that the page sets, and never in a cookie, so no other site can send it. In the link it
  * is a fragment, which reaches no server's log.
  */
 export function createConsole<Request extends IncomingMessage>(
   options: ConsoleOptions<Request>,
 ): Console<Request> {
-  const { ledger, token = randomBytes(24).toString('base64url') } = options;
-  if (typeof ledger?.use !== 'function') throw invalid('createConsole needs a ledger.');
-  assertMembers('createConsole', options, [
-    'ledger',
-    'token',
-    'operator',
-    'live',
-    'inboxTable',
-    'outboxTable',
-  ]);
-  if (typeof token !== 'string' || token.length < MIN_TOKEN_LENGTH || !/^[!-~]+$/.test(token)) {
-    throw invalid(
-      `The console's token must be at least ${MIN_TOKEN_LENGTH} printable ASCII characters, with no spaces.`,
-    );
-  }
-  const digestOf = (text: unknown): Buffer => hash('sha256', String(text), 'buffer');
+  const { token = randomBytes(24).toString('base64url') } = readOptions(
+    'createConsole',
+    options,
+    CONSOLE_OPTIONS,
+  );
+  const { ledger } = options;
+  const digestOf = (secret: unknown): Buffer => hash('sha256', String(secret), 'buffer');
   const page = pageResponse();
   const messages = new Messages(ledger, options);
   const live = options.live === false ? undefined : watchDuplicates();
@@ -63,13 +65,13 @@ export function createConsole<Request extends IncomingMessage>(
   async function answer(request: Request): Promise<HttpResponse> {
     if (request.method === 'GET' || request.method === 'HEAD') return page;
     if (request.method !== 'POST') return reply(405, { error: 'Only GET and POST are served.' });
-    // Not in `Authorization`, which a proxy in front may want for itself.
+    // The token has a header of its own, since a proxy in front may use `Authorization`.
     if (!timingSafeEqual(digestOf(request.headers['retrysafe-token']), digestOf(token))) {
-      return reply(401, { error: 'The token is missing or wrong. Open the link that was printed at start.' });
+      return reply(401, { error: 'The token is missing or wrong.' });
     }
     if (request.readableEnded)
       throw invalid('Another layer has read the body. Mount the console ahead of it.');
-    const body = await readBody(request);
+    const body = await readBody(request, MAX_RESPONSE_BYTES);
     const asked = explained('The request is not JSON of up to 10 MiB', (): unknown =>
       JSON.parse(String(body)),
     );

@@ -1,5 +1,5 @@
 import { listen } from '../base/events.js';
-import type { LedgerEvent } from '../ledger/events.js';
+import type { LedgerEvent } from '../ledger/front.js';
 import type { Timeline } from './overview.js';
 
 const STEP_MS = 5000;
@@ -8,13 +8,13 @@ const WATCHED = ['replayed', 'in-progress', 'mismatch'] as const;
 
 export type LiveTimeline = Timeline<(typeof WATCHED)[number]>;
 
-export interface Live {
+export interface DuplicateCounter {
   read(): LiveTimeline;
   stop(): void;
 }
 
 /** Counts this process's duplicates over the last five minutes. They leave no record, so no store knows of them. */
-export function watchDuplicates(): Live {
+export function watchDuplicates(): DuplicateCounter {
   const steps = new Map<number, Record<string, number>>();
   const stepNow = (): number => Math.floor(Date.now() / STEP_MS);
   const stop = listen<LedgerEvent>((event) => {

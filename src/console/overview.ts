@@ -1,12 +1,9 @@
-import { takeCensus } from '../ledger/census.js';
-import { HISTORY_KIND } from '../ledger/history.js';
-import type { Ledger } from '../ledger/ledger.js';
-import type { State, StoreSample } from '../ledger/store.js';
+import { isInternalKind, type Ledger, type State, type StoreSample, takeCensus } from '../ledger/front.js';
 import type { MessageStatus, Messages } from '../messaging/held-messages.js';
 
 /** Done records are never counted, since that would take a scan or an index that every claim pays for. */
 const SAMPLE_SIZE = 5000;
-/** A store too large to read whole changes slowly, and its sample is dear. */
+/** Sampling a large store is most of an overview's time, and its estimates change slowly, so a sample is kept this long. */
 const KEEP_SAMPLE_MS = 60_000;
 const MAX_BUCKETS = 60;
 const [SECOND, MINUTE, HOUR] = [1000, 60_000, 3_600_000];
@@ -24,7 +21,7 @@ export interface Overview {
   oldestUnknownMs: number;
   /** How many records the figures for `done` are estimated from. Absent if they are exact. */
   sampled?: number;
-  /** By when each was first claimed. */
+  /** Records by the time of their first claim. */
   timeline: Timeline<State>;
   /** Absent on a store with no transactions. */
   messages?: MessageStatus;
@@ -48,7 +45,7 @@ export async function overviewOf(ledger: Ledger, messages: Messages, spanMs?: nu
     sampleOf(ledger),
   ]);
   const done = records
-    .filter(({ state, kind }) => state === 'done' && kind !== HISTORY_KIND)
+    .filter(({ state, kind }) => state === 'done' && !isInternalKind(kind))
     .map(({ createdAt }) => createdAt);
   const weight = total / records.length || 1;
   const all = [done, running, unknown].flat();

@@ -7,7 +7,7 @@ export const STREAM = Symbol('stream');
 const EXACT_UTF8 = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
 const FORM_TYPE = 'application/x-www-form-urlencoded;charset=UTF-8';
 
-/** Sets `Content-Type` where `fetch` would have. What the caller changes afterwards reaches no attempt. */
+/** Copies the body, so that later changes by the caller are not sent. Sets `Content-Type` where `fetch` would have. */
 export function fixBody(
   body: RequestInit['body'],
   request: Request | undefined,
@@ -38,10 +38,10 @@ function fixBodyOf(request: Request): typeof STREAM | Promise<FixedBody> {
   }
 }
 
-/** The same bytes in another form. Node 20's `fetch` gives a byte array's buffer away, and then fails on a 307. */
+/** The bytes as text or a Blob. Node 20's `fetch` detaches a byte array's buffer, and then fails on a 307. */
 export function redirectable(bytes: Uint8Array, headers: Headers): string | Blob {
   try {
-    // Text is sent much faster than a Blob, but would be given a type if it had none.
+    // Text is sent faster than a Blob, but `fetch` would add a `Content-Type` to it if there is none.
     return headers.has('content-type') ? EXACT_UTF8.decode(bytes) : new Blob([bytes]);
   } catch {
     return new Blob([bytes]);

@@ -1,16 +1,19 @@
 import { invalid } from '../base/errors.js';
+import { readKnownOptions } from '../base/options.js';
+import { isA } from '../base/realms.js';
 import { idempotenceOf, type RequestFacts } from '../retry/idempotence.js';
-import { ATTEMPT_HEADER, attemptNumberOf } from './attempt-header.js';
 import { type FixedBody, fixBody, redirectable, STREAM } from './body.js';
-import { putKey } from './key.js';
-import { assertType, type CallOptions, type RequestCheck, refineLimits, type Settings } from './options.js';
-import { targetOf } from './target.js';
+import { ATTEMPT_HEADER, attemptNumberOf, putKey } from './headers.js';
+import { CALL_OPTIONS, type CallOptions, type FetchSettings, type RequestCheck } from './options.js';
+import { urlOf } from './url.js';
 
+const DEFAULT_ATTEMPTS = 5;
 const DEFAULT_TIMEOUT_MS = 30_000;
+const DEFAULT_DEADLINE_MS = 60_000;
 
 /** One call of the client: the request as every attempt will send it, and its limits. */
-export class Call {
-  readonly settings: Settings;
+export class FetchCall {
+  readonly settings: FetchSettings;
   readonly href: string;
   readonly origin: string;
   /** What `fetch` is given. A `Request` stays, for its credentials, redirect mode and the like. */
@@ -30,20 +33,21 @@ export class Call {
   deadlineAt: number;
   signal: AbortSignal | undefined;
   body: FixedBody;
-  /** Of its record in the ledger. */
+  /** The id of its record, if the client has a ledger. */
   operationId: string | undefined;
 
-  constructor(settings: Settings, input: string | URL | Request, given: RequestInit & CallOptions) {
+  constructor(settings: FetchSettings, input: string | URL | Request, given: RequestInit & CallOptions) {
     const { options } = settings;
     const request = typeof input === 'object' && 'method' in input ? input : undefined;
-    const limits = refineLimits(settings.limits, given);
-    assertType('idempotent', given.idempotent, 'boolean');
-    assertType('idempotencyKey', given.idempotencyKey, 'string');
-    assertType('safe', given.safe, 'boolean');
-    assertType('check', given.check, 'function');
+    const { limits } = settings;
+    const {
+      attempts = limits.attempts ?? DEFAULT_ATTEMPTS,
+      timeout = limits.timeout,
+      deadline = limits.deadline ?? DEFAULT_DEADLINE_MS,
+    } = readKnownOptions('fetch', given, CALL_OPTIONS);
 
     this.settings = settings;
-    const { href, origin } = targetOf(request ? request.url : (input as string | URL));
+    const { href, origin } = urlOf(request ? request.url : (input as string | URL));
     this.href = href;
     this.origin = origin;
     this.input = request ?? href;
@@ -51,7 +55,8 @@ export class Call {
     this.init = copyInit(given);
     this.init.headers = this.headers;
     if (request) {
-      // Any `init` at all resets these two. The default referrer is left out, since `fetch` would parse it as a URL.
+      // Given any `init`, `fetch` resets a Request's referrer and its policy, so they are copied.
+      // The default referrer is left out, since `fetch` would parse it as a URL.
       if (request.referrer !== 'about:client') this.init.referrer ??= request.referrer;
       this.init.referrerPolicy ??= request.referrerPolicy;
     }
@@ -66,24 +71,27 @@ export class Call {
       key: undefined,
       honoursKeys,
       resendable: true,
+      notApplied: settings.notApplied,
     };
     this.isWrite = idempotenceOf(this.facts) !== 'safe';
     const needsKey = this.isWrite && honoursKeys;
     this.facts.key = putKey(this.headers, settings.keyHeader, given.idempotencyKey, needsKey);
 
-    // The number is passed on, so that the layers further down try once too.
+    // While the request being served is a retry, this call is tried once. Its number is passed on, so that the
+    // services further down do the same.
     const served = given.serving ?? options.serving?.();
     this.firstNumber = attemptNumberOf(served, settings.attemptHeader || ATTEMPT_HEADER.toLowerCase());
-    this.maxAttempts = this.firstNumber > 1 ? 1 : limits.attempts;
-    this.deadlineAt = this.startedAt + limits.deadlineMs;
-    // To give up early on a write that nothing can follow would only make its outcome unknown.
+    this.maxAttempts = this.firstNumber > 1 ? 1 : attempts;
+    this.deadlineAt = this.startedAt + deadline;
+    // A write that can be neither repeated nor checked gets the whole deadline: an early timeout would only make
+    // its outcome unknown.
     const isOnlyChance = !this.check && idempotenceOf(this.facts) === 'none';
-    this.timeoutMs = limits.timeoutMs ?? (isOnlyChance ? limits.deadlineMs : DEFAULT_TIMEOUT_MS);
+    this.timeoutMs = timeout ?? (isOnlyChance ? deadline : DEFAULT_TIMEOUT_MS);
     if (needsKey) this.endWithin(settings.keyWindowMs);
 
     const body = fixBody(given.body, request, this.headers);
     if (body === STREAM) this.facts.resendable = false;
-    else if (body instanceof Promise) this.encoding = body.then((bytes) => this.setBody(bytes));
+    else if (isA(body, 'Promise')) this.encoding = body.then((bytes) => this.setBody(bytes));
     else this.setBody(body);
   }
 
@@ -97,7 +105,7 @@ export class Call {
 
   setBody(body: FixedBody): void {
     this.body = body;
-    this.init.body = body instanceof Uint8Array ? redirectable(body, this.headers) : body;
+    this.init.body = isA(body, 'Uint8Array') ? redirectable(body, this.headers) : body;
   }
 }
 
@@ -107,7 +115,8 @@ const KEY_LIKE = /^idempot\w*[-_]?key/i;
 function copyInit<Init extends RequestInit>(given: Init): Init {
   const init = {} as Init;
   for (const name in given) {
-    // An init may carry any library's members, but with this one misspelt each call would get a new key.
+    // Unknown members are allowed, since other libraries add their own. A misspelt key is not, since each call
+    // would then get a new one.
     if (name !== 'idempotencyKey' && KEY_LIKE.test(name))
       throw invalid(`A call has no option "${name}". Its key goes in "idempotencyKey".`);
     init[name] = given[name];

@@ -1,9 +1,9 @@
 import { messageOf, type Outcome } from '../base/errors.js';
-import type { Verdict } from '../ledger/verdicts.js';
-import type { Call } from './call.js';
+import type { Verdict } from '../base/verdicts.js';
+import type { FetchCall } from './call.js';
 import { eitherSignal, timedOut } from './waiting.js';
 
-export interface Finding {
+export interface CheckFinding {
   outcome: Outcome;
   reason: string;
   /** If it was applied. */
@@ -11,7 +11,7 @@ export interface Finding {
 }
 
 /** Asks the caller's check about a write in doubt. It gets as long as an attempt does. */
-export async function ask(call: Call): Promise<Finding> {
+export async function askCheck(call: FetchCall): Promise<CheckFinding> {
   const { facts, href, headers, body } = call;
   const ms = Math.min(call.timeoutMs, call.remainingMs);
   if (ms <= 0) return { outcome: 'unknown', reason: 'no time is left for the check' };

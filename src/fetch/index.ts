@@ -1,5 +1,5 @@
 export type { Outcome } from '../base/errors.js';
-export { applied, notApplied, unknown } from '../ledger/verdicts.js';
+export { applied, notApplied, unknown } from '../base/verdicts.js';
 export { type Decision, decideRetry } from '../retry/decide.js';
 export type { Answer, AttemptEnd } from '../retry/failures.js';
 export type { RequestFacts } from '../retry/idempotence.js';

@@ -1,13 +1,32 @@
-import type { Backoff } from '../base/backoff.js';
-import { type Duration, parseDelay, parseDuration } from '../base/duration.js';
-import { invalid } from '../base/errors.js';
-import { assertMembers } from '../base/members.js';
+import type { Backoff } from '../base/clock.js';
+import type { Duration } from '../base/duration.js';
+import type { Listener } from '../base/events.js';
+import {
+  anyText,
+  callback,
+  definedIfGiven,
+  delay,
+  duration,
+  flag,
+  headerName,
+  httpUrl,
+  listOf,
+  matching,
+  members,
+  type OptionValues,
+  openedLedger,
+  or,
+  readOptions,
+  text,
+  wholeNumber,
+} from '../base/options.js';
+import type { Verdict } from '../base/verdicts.js';
 import { KEY_HEADER } from '../http/messages.js';
-import type { Ledger } from '../ledger/ledger.js';
-import type { Verdict } from '../ledger/verdicts.js';
+import type { Ledger } from '../ledger/front.js';
 import { type BudgetOptions, RetryBudget } from '../retry/budget.js';
-import { ATTEMPT_HEADER, type ServedHeaders } from './attempt-header.js';
-import type { FetchListener } from './events.js';
+import { statusList } from '../retry/meaning.js';
+import type { FetchEvent } from './events.js';
+import { ATTEMPT_HEADER, type ServedHeaders } from './headers.js';
 
 export type Fetch = (input: string | URL | Request, init?: RequestInit) => Promise<Response>;
 
@@ -35,7 +54,7 @@ interface SharedOptions {
   /** For the call, waits included. Default 1 minute. */
   deadline?: Duration;
   check?: RequestCheck;
-  /** With a ledger: whose keys these are, such as an account at the API. */
+  /** With a ledger: whose keys these are, such as an account at the API. If it is given, it must not be undefined. */
   scope?: string;
 }
 
@@ -51,6 +70,8 @@ export interface KeyOptions {
 export interface FetchOptions extends SharedOptions {
   /** Your word that the API runs each key once. Writes then carry a key, and are retried. */
   idempotencyKeys?: boolean | KeyOptions;
+  /** Your word that the API gives these statuses only before any work, such as a 429 with no `Retry-After`. */
+  notApplied?: number[];
   /** The first pause, which doubles up to `max`. Default 100 ms and 5 s. */
   backoff?: { first?: Duration; max?: Duration };
   budget?: BudgetOptions | false;
@@ -64,8 +85,8 @@ export interface FetchOptions extends SharedOptions {
   kind?: string;
   /** Headers to save in them, besides those known to hold no credential. */
   saveHeaders?: string[];
-  onEvent?: FetchListener;
-  /** What sends each attempt. By default the global `fetch`, as it is when the client is made. */
+  onEvent?: Listener<FetchEvent>;
+  /** What sends each attempt. By default the global `fetch`, as it is at the time of each attempt. */
   fetch?: Fetch;
 }
 
@@ -80,104 +101,62 @@ export interface CallOptions extends SharedOptions {
   serving?: ServedHeaders;
 }
 
-export interface Limits {
-  attempts: number;
-  timeoutMs: number | undefined;
-  deadlineMs: number;
-}
-
-export interface Settings {
+export interface FetchSettings {
   options: FetchOptions;
-  limits: Limits;
+  /** A call may override these. `timeout` and `deadline` are in milliseconds. */
+  limits: Pick<OptionValues<typeof SHARED_OPTIONS>, 'attempts' | 'timeout' | 'deadline'>;
   backoff: Backoff;
   budget: RetryBudget | undefined;
+  notApplied: number[] | undefined;
   keyHeader: string;
   keyWindowMs: number;
   honoursKeys: (origin: string) => boolean;
   attemptHeader: string | false;
-  /** `isWatched` once `send` has been seen to use the dispatcher that it is given. */
-  transport: { send: Fetch; isGlobal: boolean; isWatched: boolean };
+  /** A `fetch` that has been seen to use the dispatcher that it is given. */
+  watchedFetch?: Fetch | undefined;
 }
 
-const DEFAULT_LIMITS: Limits = { attempts: 5, timeoutMs: undefined, deadlineMs: 60_000 };
-const MEMBERS: (keyof FetchOptions)[] = [
-  'attempts',
-  'timeout',
-  'deadline',
-  'check',
-  'scope',
-  'idempotencyKeys',
-  'backoff',
-  'budget',
-  'attemptHeader',
-  'serving',
-  'ledger',
-  'kind',
-  'saveHeaders',
-  'onEvent',
-  'fetch',
-];
+const amount = matching<number>('0 or more', (value) => Number.isFinite(value) && (value as number) >= 0);
+const keyOptions = members({ header: headerName, window: duration, origins: listOf(httpUrl) });
 
-export function readOptions(options: FetchOptions): Settings {
-  assertMembers('createFetch', options, MEMBERS);
-  const { idempotencyKeys = false, attemptHeader = ATTEMPT_HEADER, backoff, budget, ledger } = options;
-  for (const name of ['check', 'serving', 'onEvent', 'fetch'] as const)
-    assertType(name, options[name], 'function');
-  if (typeof idempotencyKeys !== 'object') assertType('idempotencyKeys', idempotencyKeys, 'boolean');
-  if (ledger !== undefined && typeof ledger?.run !== 'function') {
-    throw invalid('ledger must be what openLedger resolves to. Is an await missing?');
-  }
-  const keys: KeyOptions | undefined = idempotencyKeys === true ? {} : idempotencyKeys || undefined;
-  // With `origins` misspelt, a key would license retries at every origin.
-  if (keys) assertMembers('idempotencyKeys', keys, ['header', 'window', 'origins']);
-  assertList('idempotencyKeys.origins', keys?.origins);
-  assertList('saveHeaders', options.saveHeaders);
-  const origins = keys?.origins && new Set(keys.origins.map(originOf));
+const SHARED_OPTIONS = {
+  attempts: wholeNumber(1),
+  timeout: delay,
+  deadline: delay,
+  check: callback(),
+  scope: definedIfGiven(anyText),
+};
+export const CALL_OPTIONS = { ...SHARED_OPTIONS, idempotencyKey: anyText, idempotent: flag, safe: flag };
+const CLIENT_OPTIONS = {
+  ...SHARED_OPTIONS,
+  idempotencyKeys: (value: unknown, name: string) =>
+    (typeof value === 'object' ? keyOptions : flag)(value, name),
+  notApplied: statusList,
+  backoff: members({ first: delay, max: delay }),
+  budget: or(false, members({ ratio: amount, reserve: amount })),
+  attemptHeader: or(false, headerName),
+  serving: callback(),
+  ledger: openedLedger,
+  kind: text,
+  saveHeaders: listOf(headerName),
+  onEvent: callback(),
+  fetch: callback(),
+};
+
+export function settingsOf(options: FetchOptions): FetchSettings {
+  const read = readOptions('createFetch', options, CLIENT_OPTIONS);
+  const { idempotencyKeys, attemptHeader = ATTEMPT_HEADER, backoff, budget } = read;
+  const keys = typeof idempotencyKeys === 'object' ? idempotencyKeys : undefined;
+  const origins = keys?.origins && new Set(keys.origins.map((url) => url.origin));
   return {
     options,
-    limits: refineLimits(DEFAULT_LIMITS, options),
-    backoff: {
-      firstMs: parseDelay('backoff.first', backoff?.first ?? 100),
-      maxMs: parseDelay('backoff.max', backoff?.max ?? '5s'),
-    },
+    limits: read,
+    backoff: { firstMs: backoff?.first ?? 100, maxMs: backoff?.max ?? 5000 },
     budget: budget === false ? undefined : new RetryBudget(budget),
-    keyHeader: headerName('idempotencyKeys.header', keys?.header ?? KEY_HEADER),
-    keyWindowMs: parseDuration('idempotencyKeys.window', keys?.window ?? '24h'),
-    honoursKeys: (origin) => origins?.has(origin) ?? keys !== undefined,
-    attemptHeader: attemptHeader && headerName('attemptHeader', attemptHeader),
-    transport: { send: options.fetch ?? globalThis.fetch, isGlobal: !options.fetch, isWatched: false },
+    notApplied: read.notApplied,
+    keyHeader: (keys?.header ?? KEY_HEADER).toLowerCase(),
+    keyWindowMs: keys?.window ?? 24 * 3_600_000,
+    honoursKeys: (origin) => origins?.has(origin) ?? Boolean(idempotencyKeys),
+    attemptHeader: attemptHeader && attemptHeader.toLowerCase(),
   };
-}
-
-export function refineLimits(base: Limits, { attempts, timeout, deadline }: SharedOptions): Limits {
-  if (attempts === undefined && timeout === undefined && deadline === undefined) return base;
-  if (attempts !== undefined && !(Number.isInteger(attempts) && attempts > 0)) {
-    throw invalid(`attempts must be a whole number from 1, not "${attempts}".`);
-  }
-  return {
-    attempts: attempts ?? base.attempts,
-    timeoutMs: timeout === undefined ? base.timeoutMs : parseDelay('timeout', timeout),
-    deadlineMs: deadline === undefined ? base.deadlineMs : parseDelay('deadline', deadline),
-  };
-}
-
-/** A licence to repeat a write must not come from a truthy `'false'`. */
-export function assertType(name: string, value: unknown, type: 'boolean' | 'function' | 'string'): void {
-  if (value !== undefined && typeof value !== type) {
-    throw invalid(`${name} must be a ${type}, not ${value === null ? 'null' : `a ${typeof value}`}.`);
-  }
-}
-
-function assertList(name: string, value: unknown): void {
-  if (value !== undefined && !Array.isArray(value)) throw invalid(`${name} must be a list.`);
-}
-
-function headerName(option: string, name: string): string {
-  if (typeof name === 'string' && /^[\w!#$%&'*+.^`|~-]+$/.test(name)) return name.toLowerCase();
-  throw invalid(`${option} must be the name of a header, not "${name}".`);
-}
-
-function originOf(url: string): string {
-  if (/^https?:\/\//i.test(url) && URL.canParse(url)) return new URL(url).origin;
-  throw invalid(`idempotencyKeys.origins must hold URLs such as https://api.example.com, not "${url}".`);
 }

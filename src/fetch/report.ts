@@ -1,16 +1,17 @@
-/** What the caller is told when a call ends. */
-import { messageOf, type Outcome, RetrysafeError } from '../base/errors.js';
+/** What the caller and the event listeners are told when an attempt or a call ends. */
+import { BRAND, messageOf, type Outcome, RetrysafeError } from '../base/errors.js';
+import { isHeard, publish } from '../base/events.js';
 import { causesOf } from '../retry/failures.js';
 import { idempotenceOf } from '../retry/idempotence.js';
-import type { Call } from './call.js';
-import { publishOutcome } from './events.js';
-import { randomKey } from './key.js';
+import type { FetchCall } from './call.js';
+import type { AttemptEvent, CallEvent, OutcomeEvent } from './events.js';
+import { randomKey } from './headers.js';
 
 export interface CallReport {
   outcome: Outcome;
   /** The idempotency key that was sent. To try again later, send the same one. */
   key: string | undefined;
-  /** Those of this call. 0 if the ledger answered. */
+  /** How many this call made. 0 if the ledger answered. */
   attempts: number;
   /** Why the call ended where it did. */
   reason: string;
@@ -18,14 +19,15 @@ export interface CallReport {
   retryAfterMs: number | undefined;
 }
 
-export interface Ending {
+/** How a call ended, or would end if no further attempt were made. */
+export interface CallEnd {
   outcome: Outcome;
   attempts: number;
   reason: string;
   retryAfterMs?: number;
   response?: Response;
   cause?: unknown;
-  /** There is no response, or one that would mislead. */
+  /** The call throws: there is no response, or only a refusal that hides an earlier attempt. */
   isError: boolean;
   /** The response is a refusal from the server's record. */
   recorded?: boolean;
@@ -45,7 +47,13 @@ export class FetchError extends RetrysafeError implements CallReport {
   readonly response: Response | undefined;
 
   /** @internal */
-  constructor(call: Call, ending: Ending) {
+  get [REPORT](): CallReport {
+    const { outcome, key, attempts, reason, retryAfterMs } = this;
+    return { outcome, key, attempts, reason, retryAfterMs };
+  }
+
+  /** @internal */
+  constructor(call: FetchCall, ending: CallEnd) {
     const isUnknown = ending.outcome !== 'not-applied';
     super(isUnknown ? 'OUTCOME_UNKNOWN' : 'NOT_APPLIED', messageFor(call, ending, isUnknown), {
       cause: ending.cause,
@@ -57,22 +65,23 @@ export class FetchError extends RetrysafeError implements CallReport {
     this.attempts = ending.attempts;
     this.reason = ending.reason;
     this.retryAfterMs = ending.retryAfterMs;
-    // axios takes an error's `response` for one of its own and assigns to this, which would throw in our error's place.
+    // axios assigns to `error.response.headers`. On a `Response` that would throw, and hide this error.
     this.response =
       ending.response &&
       Object.defineProperty(ending.response, 'headers', { value: ending.response.headers, writable: true });
     if (call.signal?.aborted)
       this.name = call.signal.reason?.name === 'TimeoutError' ? 'TimeoutError' : 'AbortError';
   }
+
+  /** @internal */
+  override get [BRAND](): string {
+    return 'FetchError';
+  }
 }
 
 /** The report on a response or an error of the client, also when a library has wrapped it in an error of its own. */
 export function reportOf(result: unknown): CallReport | undefined {
   for (const each of causesOf(result)) {
-    if (each instanceof FetchError) {
-      const { outcome, key, attempts, reason, retryAfterMs } = each;
-      return { outcome, key, attempts, reason, retryAfterMs };
-    }
     const holder = each as { [REPORT]?: CallReport; response?: { [REPORT]?: CallReport } };
     const report = holder[REPORT] ?? holder.response?.[REPORT];
     if (report) return report;
@@ -87,13 +96,13 @@ export function outcomeOf(result: unknown): Outcome {
 }
 
 /** Gives the response, or throws. */
-export function conclude(call: Call, ending: Ending): Response {
+export function conclude(call: FetchCall, ending: CallEnd): Response {
   if (ending.isError && call.signal?.aborted) {
     ending.cause = call.signal.reason;
     ending.reason += '; the call was aborted';
   }
   const { outcome, attempts, reason, retryAfterMs, response } = ending;
-  publishOutcome(call, ending);
+  publishEvent(call, ending, call.startedAt, { type: 'outcome', attempts }, response?.status);
   if (response) {
     const report: CallReport = { outcome, key: call.facts.key, attempts, reason, retryAfterMs };
     (response as { [REPORT]?: CallReport })[REPORT] = report;
@@ -102,8 +111,12 @@ export function conclude(call: Call, ending: Ending): Response {
   return response;
 }
 
-/** It names no path or query, since some APIs put their secret there. */
-function messageFor({ facts, origin, isWrite }: Call, { reason, cause }: Ending, isUnknown: boolean): string {
+/** The message names no path or query, since some APIs put their secret there. */
+function messageFor(
+  { facts, origin, isWrite }: FetchCall,
+  { reason, cause }: CallEnd,
+  isUnknown: boolean,
+): string {
   const root = causesOf(cause).at(-1);
   const story = `${reason}${root ? ` (${messageOf(root)})` : ''}.`;
   const subject = `A ${facts.method} to ${origin}`;
@@ -114,4 +127,21 @@ function messageFor({ facts, origin, isWrite }: Call, { reason, cause }: Ending,
       ? 'Retry with the same key, never a new one.'
       : 'Look it up before you repeat it.';
   return `${subject} may or may not have been applied. ${story} ${next}`;
+}
+
+/** `details` holds what is particular to an attempt's event, or to a call's. */
+export function publishEvent(
+  { facts: { method, key }, origin, settings }: FetchCall,
+  { outcome, reason }: CallEnd,
+  startedAt: number,
+  details: Omit<AttemptEvent, keyof CallEvent> | Omit<OutcomeEvent, keyof CallEvent>,
+  status: number | undefined,
+): void {
+  const { onEvent } = settings.options;
+  if (!onEvent && !isHeard()) return;
+  const durationMs = performance.now() - startedAt;
+  publish(
+    { source: 'client', method, origin, key, status, outcome, reason, durationMs, ...details },
+    onEvent,
+  );
 }

@@ -1,11 +1,11 @@
 import { invalid, type Outcome } from '../base/errors.js';
-import { assertMembers } from '../base/members.js';
-import type { OperationRecord } from '../ledger/inspect.js';
-import type { Ledger } from '../ledger/ledger.js';
+import { abortSignal, callback, readOptions } from '../base/options.js';
+import { notApplied } from '../base/verdicts.js';
+import type { Ledger, OperationRecord } from '../ledger/front.js';
 import { overwrites } from '../retry/methods.js';
-import { Call } from './call.js';
-import { free, kindOf, sendDurably } from './durable.js';
-import { assertType, type Settings } from './options.js';
+import { FetchCall } from './call.js';
+import { kindOf, sendDurably } from './durable.js';
+import type { FetchSettings } from './options.js';
 import { conclude, outcomeOf } from './report.js';
 import { mapQuery, type SavedRequest } from './saved-request.js';
 
@@ -34,12 +34,10 @@ export interface Resumed {
 }
 
 /** Takes up, one at a time and oldest first, each write whose outcome the ledger holds as unknown. */
-export async function resumeAll(settings: Settings, options: ResumeOptions): Promise<Resumed[]> {
+export async function resumeAll(settings: FetchSettings, options: ResumeOptions): Promise<Resumed[]> {
   const { ledger } = settings.options;
   if (!ledger) throw invalid('resume needs a client that was made with a ledger.');
-  assertMembers('resume', options, ['credentials', 'isLatest', 'signal']);
-  assertType('credentials', options.credentials, 'function');
-  assertType('isLatest', options.isLatest, 'function');
+  readOptions('resume', options, { credentials: callback(), isLatest: callback(), signal: abortSignal });
   const records: OperationRecord[] = [];
   for await (const record of ledger.list({ kind: kindOf(settings), state: 'unknown' })) records.push(record);
   records.sort((a, b) => a.createdAt.getTime() - b.createdAt.getTime());
@@ -52,16 +50,17 @@ export async function resumeAll(settings: Settings, options: ResumeOptions): Pro
       const result = await resumeOne(settings, ledger, record.key, request, options);
       results.push({ operationId: record.id, request, ...result });
     } else {
-      // Its process died first. If this fails, someone else has taken the record up, or the next pass will.
+      // Its process died before it saved the request. If freeing it fails, it is left for the next pass.
       const note = 'The request was never saved, so it was never sent.';
-      await free(ledger, record.id, record.attempts.at(-1)?.attemptId, note);
+      const attemptId = record.attempts.at(-1)?.attemptId;
+      await ledger.resolve(record.id, notApplied(), { attemptId, note }).catch(() => {});
     }
   }
   return results;
 }
 
 async function resumeOne(
-  settings: Settings,
+  settings: FetchSettings,
   ledger: Ledger,
   key: string,
   request: SavedRequest,
@@ -81,18 +80,21 @@ async function resumeOne(
 }
 
 /**
+ * Whether sending the request now could undo a later write.
+ *
  * Idempotence holds only while nothing else is written in between. A key is no help, since the API may never have
- * seen it, and the ledger cannot know of other writers. An entity tag lets the API refuse; `*` matches any.
+ * seen it, and the ledger cannot know of other writers. `If-Match` with an entity tag lets the API refuse a stale
+ * write; `If-Match: *` does not.
  */
 function couldUndo({ method, headers }: SavedRequest): boolean {
   return overwrites(method) && !headers.some(([name, value]) => name === 'if-match' && value.includes('"'));
 }
 
 async function callFor(
-  settings: Settings,
+  settings: FetchSettings,
   saved: SavedRequest,
   { credentials, signal }: ResumeOptions,
-): Promise<Call> {
+): Promise<FetchCall> {
   const { headers: given, query = {}, dispatcher } = (await credentials?.(saved)) ?? {};
   const headers = new Headers(saved.headers);
   for (const [name, value] of new Headers(given)) headers.set(name, value);
@@ -104,7 +106,9 @@ async function callFor(
   if (missing.length > 0)
     throw invalid(`To resume this request, "credentials" must give its ${missing.join(', ')}.`);
   const url = mapQuery(saved.url, (name) => (saved.withheld.query.includes(name) ? query[name] : undefined));
-  const { method, body, key: idempotencyKey, idempotent, scope = '', redirect } = saved;
+  const { method, body, key: idempotencyKey, idempotent, redirect } = saved;
+  // Always given, so that the client's own scope cannot replace it. A stored one may be a number.
+  const scope = String(saved.scope || '');
   const init = { method, headers, body, redirect, signal, dispatcher };
-  return new Call(settings, url, { ...init, idempotencyKey, idempotent, safe: false, scope });
+  return new FetchCall(settings, url, { ...init, idempotencyKey, idempotent, safe: false, scope });
 }

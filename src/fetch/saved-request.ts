@@ -1,8 +1,9 @@
 /** What the ledger keeps of a write: enough to send it again, and no credential. A stored format. */
+
+import { hexOf } from '../base/bytes.js';
 import { invalid } from '../base/errors.js';
 import { bytesOf } from './body.js';
-import type { Call } from './call.js';
-import { hexOf } from './key.js';
+import type { FetchCall } from './call.js';
 
 export interface SavedRequest {
   method: string;
@@ -22,7 +23,7 @@ export interface SavedRequest {
   sentAt: number;
 }
 
-export interface Snapshot {
+export interface RequestSnapshot {
   saved: SavedRequest;
   /** What tells a retry from a reused key. */
   input: unknown;
@@ -30,19 +31,19 @@ export interface Snapshot {
   credentials: string;
 }
 
-/** Within what an operation may save, with room for the headers. */
+/** Leaves room for the headers within the limit on what an operation may save. */
 const MAX_SAVED_BODY_BYTES = 512 * 1024;
 
 /** A credential may be in a header of any name, so only those known to hold none are saved. */
 const PLAIN_HEADER = /^(?:accept(?:-.+)?|content-.+|if-.+|prefer|user-agent|.+-version)$/;
-/** These describe one sending, and a later one does as well without them. */
+/** Tracing headers and the like describe one transmission. They are neither saved nor needed to resume. */
 const PASSING_HEADER =
   /^(?:content-length|trace(?:parent|state)|baggage|b3|sentry-trace|(?:x-)?(?:request|correlation)-id|x-(?:b3|datadog|stainless)-.+|x-amzn-trace-id|x-stripe-client-.+)$/;
 const SECRET_PARAMETER = /auth|token|key|secret|session|sig|pass|pwd|credential|jwt|hmac|^(?:code|appid)$/i;
-/** Words that only happen to hold one of those. A withheld value is not in the fingerprint, so it cannot show a reused key. */
+/** Words that match `SECRET_PARAMETER` by accident. Withholding them would leave their values out of the fingerprint. */
 const ORDINARY_WORD = /author(?!i[sz])|(?<![a-z])(?:as|con|de|re)sign|keyword|passenger/gi;
 
-export async function snapshotOf(call: Call): Promise<Snapshot> {
+export async function snapshotOf(call: FetchCall): Promise<RequestSnapshot> {
   const { facts, settings, init } = call;
   const body = await savedBody(call);
   const withheld: SavedRequest['withheld'] = { headers: [], query: [] };
@@ -91,7 +92,7 @@ export async function snapshotOf(call: Call): Promise<Snapshot> {
 }
 
 /** A digest of the credentials, salted so that the store cannot be searched for a known token. */
-export async function callerOf({ credentials }: Snapshot, salt: string): Promise<string> {
+export async function callerOf({ credentials }: RequestSnapshot, salt: string): Promise<string> {
   const bytes = new TextEncoder().encode(`${salt}\n${credentials}`);
   return hexOf(new Uint8Array(await crypto.subtle.digest('SHA-256', bytes), 0, 16));
 }
@@ -108,7 +109,7 @@ export function mapQuery(href: string, replace: (name: string, value: string) =>
   return url.href;
 }
 
-async function savedBody({ body, facts }: Call): Promise<Uint8Array | undefined> {
+async function savedBody({ body, facts }: FetchCall): Promise<Uint8Array | undefined> {
   const advice = 'Send it with a client that has no ledger.';
   if (!facts.resendable) throw invalid(`A body that is a stream cannot be saved in the ledger. ${advice}`);
   if (body === undefined) return undefined;
@@ -119,7 +120,7 @@ async function savedBody({ body, facts }: Call): Promise<Uint8Array | undefined>
   );
 }
 
-/** The same form gets a new boundary on each call. */
+/** A form gets a new boundary on each call, so the boundary is left out of the fingerprint. */
 function withoutBoundary(body: Uint8Array | undefined, type: string | null): unknown {
   const boundary = /^multipart\/.*;\s*boundary="?([^";]+)/i.exec(type ?? '')?.[1];
   return body && boundary ? new TextDecoder('latin1').decode(body).split(`--${boundary}`) : body;

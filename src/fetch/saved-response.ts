@@ -1,10 +1,10 @@
 /** What the ledger keeps of the answer that settled a write. A stored format. */
 import { type Outcome, RetrysafeError } from '../base/errors.js';
-import { MAX_BODY_BYTES, REPLAYED_HEADER } from '../http/messages.js';
+import { MAX_RESPONSE_BYTES, REPLAYED_HEADER } from '../http/messages.js';
 import { bytesOf } from './body.js';
-import type { Call } from './call.js';
+import type { FetchCall } from './call.js';
 import { responseOf } from './check.js';
-import type { Ending } from './report.js';
+import type { CallEnd } from './report.js';
 import { copyBody, isFeed } from './whole-body.js';
 
 interface SavedResponse {
@@ -22,7 +22,7 @@ const NEVER_SAVED =
   /^(?:set-cookie2?|authorization|authentication-info|content-(?:length|encoding)|transfer-encoding|connection|keep-alive)$/;
 
 export async function saveResponse(
-  call: Call,
+  call: FetchCall,
   response: Response,
   outcome: Outcome,
   caller: string,
@@ -31,17 +31,17 @@ export async function saveResponse(
   return { outcome, caller, status: response.status, headers, body: await savedBody(call, response) };
 }
 
-async function savedBody(call: Call, response: Response): Promise<Uint8Array | undefined> {
+async function savedBody(call: FetchCall, response: Response): Promise<Uint8Array | undefined> {
   if (isFeed(response) || response.bodyUsed) return undefined;
-  const copy = copyBody(response, MAX_BODY_BYTES);
+  const copy = copyBody(response, MAX_RESPONSE_BYTES);
   const timer = setTimeout(copy.stop, Math.max(call.remainingMs, 1));
   const chunks = await copy.chunks.catch(() => undefined);
   clearTimeout(timer);
   return chunks && bytesOf(new Blob(chunks));
 }
 
-/** The end of a call that the ledger answers. `caller` is undefined where a scope says whose the record is. */
-export function replay(value: unknown, caller: string | undefined): Ending {
+/** The end of a call that the ledger answers. `caller` is undefined if the call has a scope, which then identifies it. */
+export function replay(value: unknown, caller: string | undefined): CallEnd {
   const reason = 'The ledger answered from its record';
   if (!isSavedResponse(value)) {
     return { outcome: 'applied', attempts: 0, reason, response: responseOf(value), isError: false };

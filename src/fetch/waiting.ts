@@ -1,7 +1,7 @@
 import type { Answer } from '../retry/failures.js';
 import { pauseMs } from '../retry/pause.js';
 import { retryAfterMs } from '../retry/retry-after.js';
-import type { Call } from './call.js';
+import type { FetchCall } from './call.js';
 
 /** An attempt with less time than this could only turn a known outcome into an unknown one. */
 const SHORTEST_ATTEMPT_MS = 25;
@@ -11,7 +11,7 @@ export function retryAfterOf({ headers }: Answer): number | undefined {
 }
 
 /** The pause after `attempts` attempts, or undefined if the deadline leaves no room for it. */
-export function pauseFor(call: Call, attempts: number, askedMs: number | undefined): number | undefined {
+export function pauseFor(call: FetchCall, attempts: number, askedMs: number | undefined): number | undefined {
   const remainingMs = call.remainingMs - SHORTEST_ATTEMPT_MS;
   const ms = pauseMs(call.settings.backoff, {
     attempts,

@@ -17,17 +17,17 @@ export function holdMs(response: Response): number {
   return Number(length) <= HELD_BYTES ? Number.POSITIVE_INFINITY : 0;
 }
 
-export interface Copy {
+export interface BodyCopy {
   /** Undefined if the body is over the limit, or was stopped. Rejects if it was cut short. */
   chunks: Promise<Uint8Array[] | undefined>;
   stop: () => void;
 }
 
-/** Some releases of Node cancel a response's body when its clone is collected, so the clone lives as long. */
+/** Some releases of Node cancel a response's body when its clone is collected, so each clone is kept alive with it. */
 const clones = new WeakMap<ReadableStream, Response>();
 
 /** Reads a copy of the body, and leaves the response unread. */
-export function copyBody(response: Response, maxBytes: number): Copy {
+export function copyBody(response: Response, maxBytes: number): BodyCopy {
   const clone = response.clone();
   if (response.body) clones.set(response.body, clone);
   const reader = (clone.body as ReadableStream<Uint8Array> | null)?.getReader();

@@ -3,77 +3,84 @@
  * ignores it, and then nothing is proved.
  */
 import { type Answer, classifyFailure, type Failure } from '../retry/failures.js';
-import { type StreamWatcher, watchStream } from './goaway.js';
+import { meaningOf } from '../retry/meaning.js';
 import { HELD_BYTES } from './whole-body.js';
 import {
   type Abort,
-  type CallbackHandler,
-  CallbackTap,
-  type ControllerHandler,
-  ControllerTap,
+  type DispatchHandler,
   headersOf,
   type ResponseHeaders,
+  tapCallbacks,
+  tapController,
   type WireListener,
 } from './wire-handlers.js';
-
-type Handler = CallbackHandler | ControllerHandler;
 
 interface Hop {
   origin: string;
   method: string;
-  body?: unknown;
 }
 
 export interface Dispatcher {
-  dispatch(hop: Hop, handler: Handler): boolean;
+  dispatch(hop: Hop, handler: DispatchHandler): boolean;
   isMockActive?: boolean;
 }
 
-export interface WireOwner {
-  readonly isWrite: boolean;
-  /** `fetch` was given the body as text. */
-  readonly sendsText: boolean;
-  /** `fetch` is about to follow `redirect`. Calls `follow`, now or later, or cancels the wire. */
-  beforeRedirect(redirect: Answer, follow: () => void): void;
-}
+/** `fetch` is about to follow `redirect`. The hook calls `follow`, now or later, or else cancels the wire. */
+type RedirectHook = (redirect: Answer, follow: () => void) => void;
 
 const GLOBAL_DISPATCHER = Symbol.for('undici.globalDispatcher.1');
 const GLOBAL_CONTROLLER_DISPATCHER = Symbol.for('undici.globalDispatcher.2');
-const globals = globalThis as unknown as Record<symbol, Dispatcher | undefined>;
+let globals: Record<symbol, Dispatcher | undefined> | undefined;
+
+/** `fetch` keeps it in Node's main realm. Under Jest, that is not the one that this code runs in. */
+function globalDispatcher(name: symbol): Dispatcher | undefined {
+  globals ??= globalThis.process?.getBuiltinModule?.('node:vm').runInThisContext('globalThis') ?? globalThis;
+  return globals?.[name];
+}
 
 export class Wire implements Dispatcher {
   /** The latest request: `fetch` makes another for each redirect, and after a 421. */
   hop: WatchedHop | undefined;
-  /** The redirect that turned the request into a GET. It is the last word on the request itself. */
+  /** The redirect that turned the request into a GET. It is the answer to the request itself; what follows answers the GET. */
   replacedBy: Answer | undefined;
   /** A redirect took the request, with its method and body, to another origin. */
   leftOrigin = false;
+  /** A 307 or 308 was followed, and the handler that sent it may have written first. */
+  mayHaveWritten = false;
   cancelled: Error | undefined;
-  readonly owner: WireOwner;
+  /** The settings of the client whose attempt this is. */
+  readonly client: object;
+  readonly isWrite: boolean;
+  readonly #beforeRedirect: RedirectHook;
   readonly #dispatcher: Dispatcher | undefined;
   #wasDelivered = false;
 
-  constructor(owner: WireOwner, dispatcher: Dispatcher | undefined) {
-    this.owner = owner;
+  constructor(
+    client: object,
+    isWrite: boolean,
+    dispatcher: Dispatcher | undefined,
+    beforeRedirect: RedirectHook,
+  ) {
+    this.client = client;
+    this.isWrite = isWrite;
+    this.#beforeRedirect = beforeRedirect;
     this.#dispatcher = dispatcher;
   }
 
-  /**
-   * While this is true, `fetch` hands over the body as it was given, and does not read it back through two web
-   * streams. undici's MockAgent needs that to match on it, and for text it saves more time than the client costs.
-   */
+  /** `fetch` reads this of its dispatcher. It is passed on so that undici's MockAgent can match on the body. */
   get isMockActive(): boolean | undefined {
-    return this.owner.sendsText || (this.#dispatcher ?? globals[GLOBAL_DISPATCHER])?.isMockActive;
+    return (this.#dispatcher ?? globalDispatcher(GLOBAL_DISPATCHER))?.isMockActive;
   }
 
-  dispatch(request: Hop, handler: Handler): boolean {
+  dispatch(request: Hop, handler: DispatchHandler): boolean {
     const previous = this.hop;
     if (previous?.started && previous.status !== 421) this.#wasDelivered = true;
     if (!previous?.redirect) return this.#send(request, handler);
 
     if (request.method !== previous.request.method) this.replacedBy ??= previous.redirect;
     else if (!this.replacedBy && request.origin !== previous.request.origin) this.leftOrigin = true;
-    this.owner.beforeRedirect(previous.redirect, () => this.#send(request, handler));
+    this.mayHaveWritten ||= !this.replacedBy && meaningOf(previous.redirect) !== 'not-applied';
+    this.#beforeRedirect(previous.redirect, () => this.#send(request, handler));
     return true;
   }
 
@@ -83,42 +90,34 @@ export class Wire implements Dispatcher {
     if (this.hop && !this.hop.ended) this.hop.abort?.(reason);
   }
 
-  /** What `error` proves. Cancel first, so that it stays true. */
+  /** Says whether the request can have been sent. Call `cancel` first, or one that is still queued could go out later. */
   classify(error: unknown): Failure {
-    const { hop } = this;
-    if (!hop || this.#wasDelivered) return classifyFailure(error, undefined);
-    return classifyFailure(error, hop.started && !hop.isAboveGoaway?.());
+    return classifyFailure(error, this.#wasDelivered ? undefined : this.hop?.started);
   }
 
-  #send(request: Hop, handler: Handler): boolean {
+  #send(request: Hop, handler: DispatchHandler): boolean {
     const hop = new WatchedHop(this, request);
     this.hop = hop;
     const usesController = 'onRequestStart' in handler;
-    const shared = globals[usesController ? GLOBAL_CONTROLLER_DISPATCHER : GLOBAL_DISPATCHER] as Dispatcher;
-    const tap = usesController ? new ControllerTap(handler, hop) : new CallbackTap(handler, hop);
-    const dispatcher = this.#dispatcher ?? shared;
-    if (typeof request.body === 'string' && !dispatcher.isMockActive) request.body = readOnce(request.body);
-    return dispatcher.dispatch(request, tap);
+    const shared = globalDispatcher(
+      usesController ? GLOBAL_CONTROLLER_DISPATCHER : GLOBAL_DISPATCHER,
+    ) as Dispatcher;
+    const tap = usesController ? tapController(handler, hop) : tapCallbacks(handler, hop);
+    return (this.#dispatcher ?? shared).dispatch(request, tap);
   }
 }
 
-/** The form in which `fetch` gives any other body. A retrying dispatcher would send text again, but cannot send this. */
-async function* readOnce(text: string): AsyncGenerator<Uint8Array> {
-  yield Buffer.from(text);
-}
-
 /** One request and its response. */
-export class WatchedHop implements WireListener, StreamWatcher {
+export class WatchedHop implements WireListener {
   readonly request: Hop;
   started = false;
   status: number | undefined;
   redirect: Answer | undefined;
-  /** How the body ended, or that it has outgrown what is held. */
+  /** How the response's body ended, or `long` once it is too long to hold. */
   body: 'whole' | 'cut' | 'long' | undefined;
   onBody: (() => void) | undefined;
   ended = false;
   abort: Abort | undefined;
-  isAboveGoaway: (() => boolean) | undefined;
   readonly #wire: Wire;
   #bytes = 0;
 
@@ -128,7 +127,7 @@ export class WatchedHop implements WireListener, StreamWatcher {
   }
 
   onStart(abort: Abort): boolean {
-    const isRepeat = this.started && this.#wire.owner.isWrite;
+    const isRepeat = this.started && this.#wire.isWrite;
     const refusal =
       this.#wire.cancelled ?? (isRepeat && new Error('The dispatcher tried to repeat a write by itself.'));
     if (refusal) {
@@ -137,7 +136,6 @@ export class WatchedHop implements WireListener, StreamWatcher {
     }
     this.started = true;
     this.abort = abort;
-    if (this.request.origin.startsWith('https:')) watchStream(this);
     return true;
   }
 

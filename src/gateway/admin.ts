@@ -2,7 +2,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from 'node:ht
 import { messageOf } from '../base/errors.js';
 import { listenOn } from '../base/listen.js';
 import { createConsole } from '../console/index.js';
-import type { Ledger } from '../ledger/ledger.js';
+import type { Ledger } from '../ledger/front.js';
 import { createMetrics } from '../signals/metrics.js';
 
 export interface AdminOptions {

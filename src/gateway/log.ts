@@ -9,7 +9,7 @@ export interface LogEntry {
 
 export type Log = (entry: LogEntry) => void;
 
-/** One entry for a refusal of ours. It has no header, query, key or body, since any of them may hold a secret. */
+/** One entry for a refusal of ours. It has no header's value, query, key or body, since any of them may hold a secret. */
 export function logRefusal(log: Log, head: RequestHead, { status, problem }: HttpResponse): void {
   if (!problem) return;
   log({
@@ -20,6 +20,7 @@ export function logRefusal(log: Log, head: RequestHead, { status, problem }: Htt
     method: head.method,
     path: pathOf(head),
     operation: problem.operationId,
+    changed: problem.changed,
     cause: problem.cause === undefined ? undefined : messageOf(problem.cause),
   });
 }

@@ -1,18 +1,17 @@
 import { type Duplex, pipeline } from 'node:stream';
 import type { Dispatcher } from 'undici';
-import { type HttpResponse, headerValue } from '../http/messages.js';
-import { headerListOf } from '../http/node-io.js';
+import { type HttpResponse, hasBody, headerValue } from '../http/messages.js';
+import { headerListOf, takeArrivedBody } from '../http/node-io.js';
 import { problem } from '../http/problems.js';
-import type { Call } from './call.js';
-import { abortOnHangUp, Relay } from './relay.js';
+import { abortOnHangUp, ResponseRelay } from './relay.js';
+import type { ClientCall } from './server.js';
 import { responseHeaders, type Upstream } from './upstream.js';
 
 /** Streams a request that is not protected, in both directions. `body` is given if it has been read already. */
-export function passThrough(upstream: Upstream, call: Call, body?: Buffer): Promise<void> {
+export function passThrough(upstream: Upstream, call: ClientCall, body?: Buffer): Promise<void> {
   const { request, response, head } = call;
-  const hasBody = 'transfer-encoding' in request.headers || Number(request.headers['content-length']) > 0;
   let started = false;
-  let relay: Relay | undefined;
+  let relay: ResponseRelay | undefined;
 
   return new Promise((done) => {
     upstream.dispatch(
@@ -20,7 +19,7 @@ export function passThrough(upstream: Upstream, call: Call, body?: Buffer): Prom
         method: head.method,
         url: head.url,
         headers: upstream.headersFor(request),
-        body: body ?? (hasBody ? request : null),
+        body: body ?? (hasBody(head) ? (takeArrivedBody(request) ?? request) : null),
         upgrade: call.upgrade,
         headersTimeout: upstream.timeoutMs,
       },
@@ -38,7 +37,7 @@ export function passThrough(upstream: Upstream, call: Call, body?: Buffer): Prom
           if (status < 200) return;
           const headers = responseHeaders(controller);
           if (headerValue(headers, 'content-type')?.startsWith('text/event-stream')) call.markEndless();
-          relay = new Relay(controller, response, status, headers);
+          relay = new ResponseRelay(controller, response, status, headers);
           // undici takes the length that a 304 may state (RFC 9110, section 8.6) for a body that is missing.
           if (status === 304) relay.end();
         },

@@ -4,7 +4,7 @@ import { type HeaderList, headerValue } from '../http/messages.js';
 import { writeHead } from '../http/node-io.js';
 
 /** Streams a response from the upstream to the client, at the client's pace, until either goes away. */
-export class Relay {
+export class ResponseRelay {
   readonly #from: Dispatcher.DispatchController;
   readonly #to: ServerResponse;
 

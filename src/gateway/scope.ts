@@ -1,6 +1,7 @@
 import { type HeaderList, type HttpResponse, headerValue, withoutHeaders } from '../http/messages.js';
+import { NO_SCOPE } from '../http/naming.js';
 import { problem } from '../http/problems.js';
-import type { Call } from './call.js';
+import type { ClientCall } from './server.js';
 import { ask } from './side-request.js';
 import { forwardedHeaders } from './upstream.js';
 
@@ -15,7 +16,13 @@ export interface ScopeOptions {
   scopeHeader?: string;
 }
 
-export type ScopeOf = (call: Call) => Promise<string | undefined | HttpResponse>;
+export type ScopeOf = (call: ClientCall) => Promise<string | undefined | HttpResponse>;
+
+/** Where the scope comes from, in words that a store remembers. The auth endpoint may move, so its URL is left out. */
+export function describeScope({ authUrl, scopeHeader }: ScopeOptions): string {
+  const flags = [authUrl && '--auth-url', scopeHeader && `--scope-header ${scopeHeader.toLowerCase()}`];
+  return flags.filter(Boolean).join(' and ') || NO_SCOPE;
+}
 
 /** How to tell whose request it is. Undefined if nothing was configured. */
 export function scopeReader({ authUrl, scopeHeader }: ScopeOptions): ScopeOf | undefined {
@@ -33,7 +40,7 @@ export function scopeReader({ authUrl, scopeHeader }: ScopeOptions): ScopeOf | u
 async function askAuth(
   url: URL,
   scopeHeader: string,
-  { request, head }: Call,
+  { request, head }: ClientCall,
 ): Promise<string | HttpResponse> {
   const name = scopeHeader.toLowerCase();
   const headers: HeaderList = [

@@ -1,13 +1,26 @@
 import { createServer, IncomingMessage, type Server, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { Activity } from '../base/activity.js';
-import { systemClock, within } from '../base/clock.js';
+import { within } from '../base/clock.js';
 import { listenOn } from '../base/listen.js';
-import type { RequestHead } from '../http/messages.js';
+import { systemClock } from '../base/system-clock.js';
+import type { HttpResponse, RequestHead } from '../http/messages.js';
 import { send } from '../http/node-io.js';
 import { problem } from '../http/problems.js';
-import type { Call } from './call.js';
 import { type Log, logRefusal } from './log.js';
+
+/** One request from a client. */
+export interface ClientCall {
+  request: IncomingMessage;
+  response: ServerResponse;
+  head: RequestHead;
+  /** The protocol that the client asks to switch to. */
+  upgrade?: string;
+  /** Sends a whole response, and logs it if it is a refusal of ours. */
+  reply(answer: HttpResponse): void;
+  /** Says that the response has no end to wait for, so that a shutdown cuts it. */
+  markEndless(): void;
+}
 
 /** Longer than load balancers keep theirs (60 s), so that none sends a write on a socket as we close it. */
 const KEEP_ALIVE_MS = 75_000;
@@ -16,7 +29,7 @@ const KEEP_ALIVE_MS = 75_000;
  * Node hands every request with an `Upgrade` header to the `upgrade` listener, body and all. Java's client offers
  * `h2c` on ordinary POSTs, which must be protected like any other, so only a WebSocket handshake counts.
  */
-class Request extends IncomingMessage {
+class GatewayRequest extends IncomingMessage {
   declare offersUpgrade: boolean;
 
   get upgrade(): boolean {
@@ -34,18 +47,18 @@ class Request extends IncomingMessage {
 /** The listening side of the gateway: it turns connections into calls, and drains them at the end. */
 export class GatewayServer {
   readonly #server: Server;
-  readonly #handle: (call: Call) => Promise<void>;
+  readonly #handle: (call: ClientCall) => Promise<void>;
   readonly #log: Log;
   readonly #activity = new Activity();
   readonly #endless = new Set<Socket>();
   #draining = false;
 
-  constructor(handle: (call: Call) => Promise<void>, log: Log) {
+  constructor(handle: (call: ClientCall) => Promise<void>, log: Log) {
     this.#handle = handle;
     this.#log = log;
     // No limit on a whole request, since an upload that streams through may take hours.
     const limits = { requestTimeout: 0, headersTimeout: 60_000, keepAliveTimeout: KEEP_ALIVE_MS };
-    this.#server = createServer({ ...limits, IncomingMessage: Request }, (request, response) => {
+    this.#server = createServer({ ...limits, IncomingMessage: GatewayRequest }, (request, response) => {
       void this.#serve(request, response);
     });
     this.#server.on('upgrade', (request: IncomingMessage, socket: Socket, early: Buffer) => {
@@ -75,7 +88,7 @@ export class GatewayServer {
   async #serve(request: IncomingMessage, response: ServerResponse, upgrade?: string): Promise<void> {
     const head = headOf(request);
     const { socket } = request;
-    const call: Call = {
+    const call: ClientCall = {
       request,
       response,
       head,

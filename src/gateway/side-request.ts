@@ -1,9 +1,8 @@
 import { Agent, request } from 'undici';
-import { endToEnd } from '../http/hop-by-hop.js';
-import { type HeaderList, type HttpResponse, MAX_BODY_BYTES } from '../http/messages.js';
+import { endToEnd, type HeaderList, type HttpResponse, MAX_RESPONSE_BYTES } from '../http/messages.js';
 import { flatten, headerListOf } from '../http/node-io.js';
 
-const dispatcher = new Agent({ maxResponseSize: MAX_BODY_BYTES, keepAliveTimeout: 1000 });
+const dispatcher = new Agent({ maxResponseSize: MAX_RESPONSE_BYTES, keepAliveTimeout: 1000 });
 
 export interface SideRequest {
   method: 'GET' | 'POST';

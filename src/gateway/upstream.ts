@@ -1,8 +1,9 @@
 import type { IncomingMessage } from 'node:http';
 import { buildConnector, type Dispatcher, Pool } from 'undici';
-import { endToEnd } from '../http/hop-by-hop.js';
-import { type HeaderList, withoutHeaders } from '../http/messages.js';
+import { endToEnd, type HeaderList, type RequestHead, withoutHeaders } from '../http/messages.js';
 import { flatten, headerListOf } from '../http/node-io.js';
+import { rawPathOf } from '../http/paths.js';
+import { dropInterimResponses } from './interim-responses.js';
 
 export const OPERATION_HEADER = 'Retrysafe-Operation-Id';
 export const ATTEMPT_HEADER = 'Retrysafe-Attempt-Id';
@@ -15,6 +16,8 @@ const REPLACED = new Set(
 export interface UpstreamOptions {
   url: URL;
   timeoutMs: number;
+  /** How long a keyed request is held and tried again while it reaches no app. */
+  waitMs: number;
   /** Whose name goes in `Host`. By default the client's for `http:`, and the upstream's for `https:`. */
   hostHeader?: 'client' | 'upstream';
 }
@@ -30,20 +33,26 @@ export type UpstreamRequest = Pick<
 /** The API behind the gateway. */
 export class Upstream {
   readonly timeoutMs: number;
+  readonly waitMs: number;
   readonly #pool: Pool;
   readonly #url: URL;
   readonly #basePath: string;
   readonly #keepsHost: boolean;
 
-  constructor({ url, timeoutMs, hostHeader }: UpstreamOptions) {
+  constructor({ url, timeoutMs, waitMs, hostHeader }: UpstreamOptions) {
     this.timeoutMs = timeoutMs;
+    this.waitMs = waitMs;
     this.#url = url;
     this.#basePath = url.pathname.replace(/\/+$/, '');
     this.#keepsHost = hostHeader ? hostHeader === 'client' : url.protocol === 'http:';
     const connect = buildConnector({});
     this.#pool = new Pool(url.origin, {
       // undici would verify the certificate against `Host`, which may be the client's choice.
-      connect: (options, done) => connect({ ...options, servername: undefined }, done),
+      connect: (options, done) =>
+        connect({ ...options, servername: undefined }, (...result) => {
+          if (result[1]) dropInterimResponses(result[1]);
+          done(...result);
+        }),
       // A write on a socket that the upstream is just closing ends as unknown, so ours must be the first to close.
       // The shortest common default is gunicorn's 2 s.
       keepAliveTimeout: 1000,
@@ -61,11 +70,19 @@ export class Upstream {
     this.#pool.dispatch({ method, path, headers, body, upgrade, headersTimeout, idempotent: false }, handler);
   }
 
+  /** The path at which the upstream would get this request. */
+  pathFor(head: RequestHead): string {
+    return this.#basePath + rawPathOf(head);
+  }
+
   headersFor(request: IncomingMessage): HeaderList {
-    const host = (this.#keepsHost && request.headers.host) || this.#url.host;
     const headers = forwardedHeaders(request);
-    headers.push(['Host', host]);
+    headers.push(['Host', this.hostFor(request.headers.host)]);
     return headers;
+  }
+
+  hostFor(clientsHost: string | undefined): string {
+    return (this.#keepsHost && clientsHost) || this.#url.host;
   }
 
   close(): Promise<void> {

@@ -1,13 +1,24 @@
-import { promisify } from 'node:util';
-import { brotliDecompress, gunzip, inflate } from 'node:zlib';
-import { DIGEST_HEADERS, type HttpResponse, headerValue, listItems, withoutHeaders } from './messages.js';
+import { brotliDecompressSync, gunzipSync, inflateSync } from 'node:zlib';
+import { bufferOf } from '../base/bytes.js';
+import type { ReserveMemory } from '../ledger/front.js';
+import {
+  DIGEST_HEADERS,
+  type HttpResponse,
+  headerValue,
+  listItems,
+  MIB,
+  withoutHeaders,
+} from './messages.js';
 
-const MAX_DECODED_BYTES = 128 * 1024 * 1024;
+/** A response's decoded size is not known beforehand, so room is reserved for each of these in turn. */
+const DECODED_RESPONSE_LIMITS = [64 * 1024, MIB, 16 * MIB, 128 * MIB];
+const MAX_CODINGS = 2;
+/** These are synchronous, so that only one at a time holds its window and its output. */
 const DECODERS = new Map([
-  ['gzip', promisify(gunzip)],
-  ['x-gzip', promisify(gunzip)],
-  ['deflate', promisify(inflate)],
-  ['br', promisify(brotliDecompress)],
+  ['gzip', gunzipSync],
+  ['x-gzip', gunzipSync],
+  ['deflate', inflateSync],
+  ['br', brotliDecompressSync],
 ]);
 /** These describe the encoded bytes. */
 const OF_ENCODED = new Set(['content-encoding', ...DIGEST_HEADERS]);
@@ -18,25 +29,48 @@ export function decodableOnly(acceptEncoding: string): string {
   return kept.join(', ') || 'identity';
 }
 
+/** The codings in a `Content-Encoding`, in the order in which they were applied. */
+export function codingsOf(contentEncoding: string | undefined): string[] {
+  return listItems(contentEncoding).filter((coding) => coding !== 'identity' && coding !== '');
+}
+
+/** Undoes `codings`, or says why it cannot. */
+export function decode(
+  encoded: Uint8Array,
+  codings: string[],
+  maxBytes: number,
+): Buffer | 'undecodable' | 'too-large' {
+  if (codings.length > MAX_CODINGS) return 'undecodable';
+  let bytes = bufferOf(encoded);
+  for (const coding of codings.toReversed()) {
+    const decoder = DECODERS.get(coding);
+    if (!decoder) return 'undecodable';
+    try {
+      bytes = decoder(bytes, { maxOutputLength: maxBytes });
+    } catch (error) {
+      return (error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE' ? 'too-large' : 'undecodable';
+    }
+  }
+  return bytes;
+}
+
 /** `response`, decoded if this request does not accept its coding. Clients that send no list expect none. */
-export async function inAcceptedCoding(
+export function inAcceptedCoding(
   response: HttpResponse,
   acceptEncoding: string | undefined,
-): Promise<HttpResponse> {
-  const codings = listItems(headerValue(response.headers, 'content-encoding'));
+  reserveMemory?: ReserveMemory,
+): HttpResponse {
+  const codings = codingsOf(headerValue(response.headers, 'content-encoding'));
   if (codings.every((coding) => accepts(acceptEncoding, coding))) return response;
-  try {
-    let { body } = response;
-    for (const coding of codings.reverse()) {
-      const decode = DECODERS.get(coding);
-      if (!decode) return response;
-      body = await decode(body, { maxOutputLength: MAX_DECODED_BYTES });
-    }
-    return { status: response.status, headers: withoutHeaders(response.headers, OF_ENCODED), body };
-  } catch {
-    // Corrupt or enormous. The first answer's own bytes are still the truth.
-    return response;
+  for (const maxBytes of DECODED_RESPONSE_LIMITS) {
+    reserveMemory?.(maxBytes);
+    const body = decode(response.body, codings, maxBytes);
+    if (body === 'undecodable') break;
+    if (body !== 'too-large')
+      return { status: response.status, headers: withoutHeaders(response.headers, OF_ENCODED), body };
   }
+  // It is corrupt or enormous. The first answer's own bytes are still the truth.
+  return response;
 }
 
 function accepts(acceptEncoding: string | undefined, coding: string): boolean {

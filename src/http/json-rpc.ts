@@ -1,6 +1,7 @@
 /** A JSON-RPC client numbers each try anew. The `id` pairs a call with its answer, and is no part of the intent. */
 import { canonicalJson } from '../base/canonical-json.js';
 import { entriesOf, type Span } from '../base/json-spans.js';
+import type { ReserveMemory } from '../ledger/front.js';
 import { type Body, isLaxJson } from './body.js';
 import { inAcceptedCoding } from './content-coding.js';
 import { DIGEST_HEADERS, type HttpResponse, withoutHeaders } from './messages.js';
@@ -33,13 +34,14 @@ export function readCalls(body: Body): { ids: CallIds; body: Body } | undefined 
  * The first answer, under a retry's ids. `firstIds` are missing where a check or a person supplied the answer, whose
  * items are then taken to be in the order of the calls.
  */
-export async function answeringTo(
+export function answeringTo(
   ids: CallIds,
   first: HttpResponse,
   firstIds?: CallIds,
-): Promise<HttpResponse> {
+  reserveMemory?: ReserveMemory,
+): HttpResponse {
   if (ids.length === 0 || firstIds?.every((id, at) => id === ids[at])) return first;
-  const { status, headers, body } = await inAcceptedCoding(first, undefined);
+  const { status, headers, body } = inAcceptedCoding(first, undefined, reserveMemory);
   if (!isLaxJson(body)) return first;
 
   // A server may answer a batch in any order, and may spell an id its own way.

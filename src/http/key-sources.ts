@@ -1,17 +1,21 @@
+import { parseItem } from 'structured-headers';
 import { canonicalJson } from '../base/canonical-json.js';
 import { spanAt } from '../base/json-spans.js';
-import { checkKey, type KeyReading } from '../base/key-rules.js';
-import { deriveKey } from '../ledger/derive-key.js';
-import { faultInName } from '../ledger/identity.js';
+import { checkHeaderKey, checkKey, type KeyReading } from '../base/key-rules.js';
+import { deriveKey, faultInName } from '../ledger/front.js';
 import { type Body, isLaxJson } from './body.js';
-import { parseKeyHeader } from './key-header.js';
-import { pathOf, type RequestHead, requestHeader } from './messages.js';
+import { queryOf, type RequestHead, requestHeader } from './messages.js';
 import { multipartFields } from './multipart.js';
 
 /** Where a key, or a part of one, is found. A `field` is a form field, or a dotted path into JSON. */
 export type KeySource = { header: string } | { query: string } | { field: string } | { param: string };
 
 export type KeySearch = KeyReading | { absent: string };
+
+/** Whether clients make these keys up, as opposed to taking them from the business. */
+export function isMadeUp(sources: readonly KeySource[]): boolean {
+  return sources.every((source) => 'header' in source);
+}
 
 /** Reads the key. With several sources, all must be there, and they are joined by `deriveKey`. */
 export function findKey(sources: readonly KeySource[], head: RequestHead, body?: Body): KeySearch {
@@ -31,9 +35,29 @@ function read(source: KeySource, head: RequestHead, body: Body | undefined): Key
     return value === undefined ? undefined : parseKeyHeader(value);
   }
   if ('param' in source) return single([head.params?.[source.param] ?? []].flat());
-  if ('query' in source)
-    return single(new URLSearchParams(head.url.slice(pathOf(head).length)).getAll(source.query));
-  return body && readField(body, source.field);
+  if ('query' in source) return single(queryOf(head).getAll(source.query));
+  // The upstream may be able to read a key that we cannot, and the write would then go unprotected.
+  return (
+    body &&
+    (readField(body, source.field) ??
+      (body.obstacle ? { fault: `cannot be read: ${body.obstacle}` } : undefined))
+  );
+}
+
+/** The draft asks for a quoted string (RFC 9651) and most clients send it bare. Both are one key. */
+export function parseKeyHeader(value: string): KeyReading {
+  const key = value.startsWith('"') ? unquote(value) : value;
+  if (key === undefined) return { fault: 'is not a well-formed quoted string' };
+  if (key === value && key.includes(', ')) return { fault: 'is a list, or was sent twice' };
+  return checkHeaderKey(key);
+}
+
+function unquote(value: string): string | undefined {
+  try {
+    return parseItem(value)[0] as string;
+  } catch {
+    return undefined;
+  }
 }
 
 function readField(body: Body, field: string): KeyReading | undefined {

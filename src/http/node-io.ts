@@ -1,23 +1,47 @@
 /** Between the protocol's plain messages and `node:http`. */
+
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { type HeaderList, type HttpResponse, MAX_BODY_BYTES, withoutHeaders } from './messages.js';
+import { clearTimeout, setTimeout } from 'node:timers';
+import { type HeaderList, type HttpResponse, hasName } from './messages.js';
 
 /** A keyed body is held in memory, so a client may not take for ever to send it, or to take its answer. */
 export const BODY_TIMEOUT_MS = 120_000;
 /** How long the rest of a refused upload is read and dropped, so that its sender gets to see the refusal. */
 const LINGER_MS = 10_000;
-const LENGTH = new Set(['content-length']);
 
 /**
  * The whole body, or undefined as soon as it is known to be over the limit. Rejects if the client goes away, or if
  * `hold`, which hears the size of each piece, throws.
  */
-export function readBody(
+export async function readBody(
   request: IncomingMessage,
+  maxBytes: number,
+  hold?: (bytes: number) => void,
+): Promise<Buffer | undefined> {
+  if (Number(request.headers['content-length']) > maxBytes) return undefined;
+  // Node announces a request before it has parsed the bytes that came with the head.
+  await Promise.resolve();
+  const body = takeArrivedBody(request);
+  if (!body) return collectBody(request, maxBytes, hold);
+  hold?.(body.length);
+  return body;
+}
+
+/** The whole body, if it is waiting in the stream already. Most are, and streaming one takes several times as long. */
+export function takeArrivedBody(request: IncomingMessage): Buffer | undefined {
+  const length = Number(request.headers['content-length']);
+  if (length === 0 || request.readableLength !== length || request.destroyed) return undefined;
+  const body = request.read(length) as Buffer;
+  request.resume();
+  return body;
+}
+
+function collectBody(
+  request: IncomingMessage,
+  maxBytes: number,
   hold?: (bytes: number) => void,
 ): Promise<Buffer | undefined> {
   return new Promise((resolve, reject) => {
-    if (Number(request.headers['content-length']) > MAX_BODY_BYTES) return resolve(undefined);
     const gone = (): void => reject(new Error('The client hung up before its request was complete.'));
     if (request.destroyed) return gone();
     const chunks: Buffer[] = [];
@@ -27,7 +51,7 @@ export function readBody(
       bytes += chunk.length;
       try {
         hold?.(chunk.length);
-        if (bytes <= MAX_BODY_BYTES) return void chunks.push(chunk);
+        if (bytes <= maxBytes) return void chunks.push(chunk);
         resolve(undefined);
       } catch (error) {
         reject(error);
@@ -65,7 +89,7 @@ export function writeHead(
   headers: HeaderList,
   length?: string,
 ): void {
-  const fields = flatten(withoutHeaders(headers, LENGTH));
+  const fields = flatten(headers.filter((header) => !hasName(header, 'content-length')));
   if (length !== undefined) fields.push('Content-Length', length);
   response.writeHead(status, fields);
 }

@@ -1,5 +1,5 @@
 import type { Outcome } from '../base/errors.js';
-import { type HeaderList, type HttpResponse, MAX_BODY_BYTES, OUTCOME_HEADER } from './messages.js';
+import { type HeaderList, type HttpResponse, OUTCOME_HEADER } from './messages.js';
 
 interface ProblemType {
   status: number;
@@ -23,6 +23,24 @@ const PROBLEMS = {
     outcome: 'not-applied',
     title: 'An idempotency key is required',
     next: 'Give each intent its own key, and send the same key on every retry of it.',
+  },
+  'path-ambiguous': {
+    status: 400,
+    outcome: 'not-applied',
+    title: 'Servers differ on what this path means',
+    next: 'Send it with no dot segment, backslash, semicolon or escaped slash.',
+  },
+  'signature-invalid': {
+    status: 401,
+    outcome: 'unknown',
+    title: 'The signature is not valid',
+    next: "Sign the body's exact bytes with this endpoint's secret, as of now.",
+  },
+  'path-reserved': {
+    status: 403,
+    outcome: 'not-applied',
+    title: 'This path is for the gateway alone',
+    next: 'Clients cannot use it.',
   },
   'scope-missing': {
     status: 403,
@@ -49,11 +67,17 @@ const PROBLEMS = {
     title: 'The key was used with different credentials',
     next: 'If that request was yours, it may have been applied: retry with its credentials, or look it up before you use a new key.',
   },
+  'flow-failed': {
+    status: 422,
+    outcome: 'not-applied',
+    title: 'The request failed, and what could be undone was undone',
+    next: 'That is final for this key. Use a new key to try again.',
+  },
   'body-too-large': {
     status: 413,
     outcome: 'not-applied',
     title: 'The body is too large for a request with a key',
-    next: `Keep it within ${MAX_BODY_BYTES / 2 ** 20} MiB.`,
+    next: `Send less, or ask the API's owner to raise "maxBodyMib" (--max-body-mib).`,
   },
   'result-not-kept': {
     status: 410,
@@ -94,11 +118,13 @@ export interface ProblemDetails extends Partial<Pick<ProblemType, 'status' | 'ou
   operationId?: string;
   /** For the log only. */
   cause?: unknown;
+  /** For the log only: the names of the headers and cookies in which the caller differs. */
+  changed?: string[];
 }
 
 /** A refusal in the form of RFC 9457. */
 export function problem(type: keyof typeof PROBLEMS, details: ProblemDetails = {}): HttpResponse {
-  const { status, outcome, title, next, retryAfterSeconds, reason, operationId, cause } = {
+  const { status, outcome, title, next, retryAfterSeconds, reason, operationId, cause, changed } = {
     ...(PROBLEMS[type] as ProblemType),
     ...details,
   };
@@ -114,6 +140,6 @@ export function problem(type: keyof typeof PROBLEMS, details: ProblemDetails = {
     status,
     headers,
     body: Buffer.from(`${JSON.stringify(body)}\n`),
-    problem: { type, detail: reason ?? title, operationId, cause },
+    problem: { type, detail: reason ?? title, operationId, cause, changed },
   };
 }

@@ -1,4 +1,5 @@
-import { decodeValue } from '../base/value-codec.js';
+import type { Outcome } from '../base/errors.js';
+import type { ReserveMemory } from '../ledger/front.js';
 import { inAcceptedCoding } from './content-coding.js';
 import { answeringTo, type CallIds } from './json-rpc.js';
 import {
@@ -6,52 +7,49 @@ import {
   KEY_HEADER,
   OUTCOME_HEADER,
   REPLAYED_HEADER,
-  type RequestHead,
-  requestHeader,
   withoutHeaders,
 } from './messages.js';
 import { problem } from './problems.js';
-import { type ResponseLike, toResponse, toStored } from './stored-response.js';
+import { type StoredResponse, toResponse } from './stored-response.js';
 
 /** Clients act on these, so a handler's own must not contradict ours. */
 const OURS = new Set([KEY_HEADER, OUTCOME_HEADER, REPLAYED_HEADER].map((name) => name.toLowerCase()));
 
-type StoredResponse = ResponseLike & { callIds?: CallIds };
+type Redaction = (response: HttpResponse) => HttpResponse;
+
+export interface Recipient {
+  operationId: string;
+  /** The key as the request's header spelled it, if a header carried it. */
+  echo: string | undefined;
+  acceptEncoding: string | undefined;
+  callIds: CallIds | undefined;
+  reserveMemory: ReserveMemory | undefined;
+}
 
 /** The answers to one keyed request, marked so that its client can tell what they mean. */
 export class Replies {
-  readonly operationId: string;
-  readonly #head: RequestHead;
-  readonly #echo: string | undefined;
-  readonly #callIds: CallIds | undefined;
+  readonly #recipient: Recipient;
 
-  /** `echo` is the key as the request's header spelled it, if a header carried it. */
-  constructor(operationId: string, head: RequestHead, echo: string | undefined, callIds?: CallIds) {
-    this.operationId = operationId;
-    this.#head = head;
-    this.#echo = echo;
-    this.#callIds = callIds;
-  }
-
-  /** What to keep of this request's answer, for its retries. */
-  toKeep(response: HttpResponse): StoredResponse {
-    const stored: StoredResponse = toStored(response);
-    if (this.#callIds) stored.callIds = this.#callIds;
-    return stored;
+  constructor(recipient: Recipient) {
+    this.#recipient = recipient;
   }
 
   /** The answer that has been recorded. The echoed key tells the client that it is final. */
-  recorded(response: HttpResponse): HttpResponse {
-    const headers = withoutHeaders(response.headers, OURS);
-    if (this.#echo !== undefined) headers.push([KEY_HEADER, this.#echo]);
-    if (response.status >= 500 || response.problem) headers.push([OUTCOME_HEADER, 'applied']);
-    return { status: response.status, headers, body: response.body, problem: response.problem };
+  recorded({ status, headers: own, body, problem }: HttpResponse, outcome?: Outcome): HttpResponse {
+    const { echo } = this.#recipient;
+    const headers = withoutHeaders(own, OURS);
+    if (echo !== undefined) headers.push([KEY_HEADER, echo]);
+    if (outcome || status >= 500 || problem) headers.push([OUTCOME_HEADER, outcome ?? 'applied']);
+    return { status, headers, body, problem };
   }
 
-  async replayed(result: Uint8Array | null): Promise<HttpResponse> {
-    const stored = await this.#stored(result);
-    const response = this.recorded(stored ?? problem('result-not-kept', { operationId: this.operationId }));
-    if (stored) response.headers.push([REPLAYED_HEADER, 'true']);
+  /** `redact` takes out what this recipient must not see. */
+  replayed(stored: StoredResponse | undefined, redact?: Redaction): HttpResponse {
+    const first = this.#revive(stored, redact);
+    if (!first)
+      return this.recorded(problem('result-not-kept', { operationId: this.#recipient.operationId }));
+    const response = this.recorded(first, stored?.outcome);
+    response.headers.push([REPLAYED_HEADER, 'true']);
     return response;
   }
 
@@ -61,27 +59,29 @@ export class Replies {
   }
 
   /** For a retry of an unknown operation: the handler's 5xx again, if it gave one. */
-  async stillUnknown(result: Uint8Array | null): Promise<HttpResponse> {
-    const stored = await this.#stored(result);
-    return stored
-      ? this.unrecorded(stored, 'unknown')
-      : this.unknown('An earlier request ended without an answer.');
+  stillUnknown(stored: StoredResponse | undefined): HttpResponse {
+    const first = this.#revive(stored);
+    return first
+      ? this.unrecorded(first, 'unknown')
+      : this.unknown('An earlier request ended without an answer that settles it.');
   }
 
   unknown(reason: string, status = 500, cause?: unknown): HttpResponse {
-    return problem('outcome-unknown', { reason, status, cause, operationId: this.operationId });
+    return problem('outcome-unknown', { reason, status, cause, operationId: this.#recipient.operationId });
   }
 
-  #stored(result: Uint8Array | null): Promise<HttpResponse> | undefined {
+  /** A stored response, in the form that this request needs. */
+  #revive(stored: StoredResponse | undefined, redact?: Redaction): HttpResponse | undefined {
+    const { acceptEncoding, callIds, reserveMemory } = this.#recipient;
+    let first: HttpResponse;
     try {
-      if (!result) return undefined;
-      const stored = decodeValue(result) as StoredResponse;
-      const ids = this.#callIds;
-      const response = inAcceptedCoding(toResponse(stored), requestHeader(this.#head, 'accept-encoding'));
-      return ids ? response.then((first) => answeringTo(ids, first, stored.callIds)) : response;
+      if (!stored) return undefined;
+      first = toResponse(stored);
     } catch {
       // Someone settled the record with a value that is no response.
       return undefined;
     }
+    const decoded = inAcceptedCoding(redact?.(first) ?? first, acceptEncoding, reserveMemory);
+    return callIds ? answeringTo(callIds, decoded, stored.callIds, reserveMemory) : decoded;
   }
 }

@@ -1,66 +1,59 @@
 /** A request whose handler's writes commit with its response, or not at all. */
 import { hasCode, invalid, RetrysafeError } from '../base/errors.js';
-import type { Engine } from '../ledger/engine.js';
-import type { Ledger } from '../ledger/ledger.js';
-import { type Opener, transactThrough } from '../ledger/opener.js';
-import type { Operation } from '../ledger/operation.js';
-import { policyFor } from '../ledger/options.js';
-import { encodeWithin, MAX_RESULT_BYTES } from '../ledger/results.js';
-import type { Transacted } from '../ledger/transaction.js';
-import { GuardedClient } from '../sql/guarded-client.js';
-import { type Conduct, commits } from './fate.js';
-import { type HttpResponse, MAX_BODY_BYTES } from './messages.js';
+import { GuardedClient } from '../base/guarded-client.js';
+import {
+  type Engine,
+  encodeWithin,
+  MAX_RESULT_BYTES,
+  type Opener,
+  type Operation,
+  type Refusal,
+  StoreUnavailableError,
+  type Transacted,
+  transact,
+} from '../ledger/front.js';
+import { isPostgresJs } from '../sql/drivers.js';
+import type { Claimer } from './admit.js';
+import { type Conduct, fateInTransaction } from './fate.js';
+import type { KeyedRequest } from './keyed-request.js';
+import { type HttpResponse, MAX_RESPONSE_BYTES, MIB } from './messages.js';
 import { problem } from './problems.js';
-import { type Keyed, replyTo, storeDown } from './protect.js';
-
-export type TransactionAdmission =
-  { type: 'answer'; response: HttpResponse } | { type: 'run'; exchange: TransactionExchange };
+import { readStored } from './stored-response.js';
 
 /** Rolls the transaction back. One error serves every request, since only its arrival matters. */
 const ROLL_BACK = new Error('The request is rolled back.');
 
-/** Resolves once the transaction is open and holds the claim, or when something stands in the way. */
-export function admitInTransaction(
-  ledger: Ledger,
-  request: Keyed,
-  opener?: Opener,
-): Promise<TransactionAdmission> {
-  return new Promise((resolve, reject) => {
-    const { name, saved, rules } = request;
-    let exchange: TransactionExchange | undefined;
-    const ending: Promise<Transacted> = ledger.use((engine) => {
-      const call = {
-        request: { name, saved, policy: policyFor(engine.settings, name.kind, rules) },
-        once: true,
-        work({ client }: { client: unknown }, attemptId: string): Promise<Uint8Array> {
-          // A handler may go on after its answer, and Drizzle would then run its writes outside any transaction.
-          // Knex's handle is a function, and refuses by itself.
-          const guard =
-            opener && typeof client === 'object' ? new GuardedClient(client as object) : undefined;
-          exchange = new TransactionExchange(engine, request, {
-            client: guard?.client ?? client,
-            attemptId,
-            ending: () => ending,
-          });
-          resolve({ type: 'run', exchange });
-          return exchange.result.finally(() => guard?.end());
-        },
+/** Its claims resolve once the transaction is open and holds the record, or when something stands in the way. */
+export function claimerInTransaction(opener?: Opener): Claimer<TransactionExchange> {
+  return (engine, request, claim) =>
+    new Promise((resolve, reject) => {
+      const work = ({ client }: { client: unknown }, attemptId: string): Promise<Uint8Array> => {
+        // A handler may go on after its answer, and Drizzle or postgres.js would then run its writes outside any transaction.
+        // Knex's handle is a function, and refuses by itself.
+        const needsGuard = opener && (typeof client === 'object' || isPostgresJs(client));
+        const guard = needsGuard ? new GuardedClient(client as object) : undefined;
+        const exchange = new TransactionExchange(engine, request, {
+          client: guard?.client ?? client,
+          attemptId,
+          ending: () => ending,
+        });
+        resolve({ type: 'run', exchange });
+        return exchange.result.finally(() => guard?.end());
       };
-      return transactThrough(engine, opener, call);
+      const ending = engine.activity.during(() =>
+        transact(engine, { request: claim, opener, once: true, work }),
+      );
+      // These change nothing once the handler has been let in: the exchange then reports the ending.
+      ending.then(
+        (refusal) => resolve(refusal as Refusal),
+        (cause: unknown) =>
+          reject(
+            hasCode(cause, 'INVALID_ARGUMENT') || hasCode(cause, 'STORE_UNAVAILABLE')
+              ? cause
+              : new StoreUnavailableError(cause),
+          ),
+      );
     });
-    const refuse = async (): Promise<HttpResponse> => {
-      try {
-        return await replyTo((await ending) as Exclude<Transacted, { type: 'committed' }>, request);
-      } catch (cause) {
-        if (hasCode(cause, 'INVALID_ARGUMENT')) throw cause;
-        return storeDown(name, cause);
-      }
-    };
-    const onEnd = (): void => {
-      if (!exchange) refuse().then((response) => resolve({ type: 'answer', response }), reject);
-    };
-    ending.then(onEnd, onEnd);
-  });
 }
 
 interface OpenTransaction {
@@ -76,7 +69,7 @@ export class TransactionExchange {
   /** What to commit. It rejects to roll back. */
   readonly result: Promise<Uint8Array>;
   readonly #engine: Engine;
-  readonly #request: Keyed;
+  readonly #request: KeyedRequest;
   readonly #transaction: OpenTransaction;
   #commit!: (result: Uint8Array) => void;
   #rollBack!: (reason: Error) => void;
@@ -84,7 +77,7 @@ export class TransactionExchange {
   #rolledBack = false;
   #controller: AbortController | undefined;
 
-  constructor(engine: Engine, request: Keyed, transaction: OpenTransaction) {
+  constructor(engine: Engine, request: KeyedRequest, transaction: OpenTransaction) {
     this.client = transaction.client;
     this.#engine = engine;
     this.#request = request;
@@ -112,7 +105,7 @@ export class TransactionExchange {
       scope,
       key,
       signal,
-      saved: this.#request.saved,
+      saved: undefined,
       save: refuse,
       step: refuse,
     };
@@ -124,21 +117,30 @@ export class TransactionExchange {
 
   answered(response: HttpResponse, whole: boolean, conduct: Conduct): Promise<HttpResponse> {
     if (this.#reply) return this.#reply;
-    const { replies } = this.#request;
-    if (!commits(response, conduct)) return this.#undo(replies.unrecorded(response, 'not-applied'));
+    const request = this.#request;
+    const { replies } = request;
+    const { type, outcome } = fateInTransaction(response, request.factsWith(conduct));
+    if (type === 'free') return this.#undo(replies.unrecorded(response, 'not-applied'));
     try {
       // The handler may still be writing, so there is no moment at which both to commit and to start sending.
       if (!whole)
-        throw invalid(`A transactional route may answer with ${MAX_BODY_BYTES / 2 ** 20} MiB at most.`);
-      this.#commit(encodeWithin(MAX_RESULT_BYTES, replies.toKeep(response)));
+        throw invalid(`A transactional route may answer with ${MAX_RESPONSE_BYTES / MIB} MiB at most.`);
+      this.#commit(encodeWithin(MAX_RESULT_BYTES, request.toKeep(response, outcome)));
     } catch (cause) {
       return this.lost('The response was too large to keep.', 500, cause);
     }
     this.#reply = this.#transaction.ending().then(
-      (ended) => (ended.type === 'committed' ? replies.recorded(response) : replyTo(ended, this.#request)),
+      (ended) =>
+        ended.type === 'committed'
+          ? replies.recorded(response, outcome)
+          : request.replyTo(ended, 'record' in ended ? readStored(ended.record.result) : undefined),
       (cause: unknown) => this.#notCommitted(cause),
     );
     return this.#reply;
+  }
+
+  timedOut(reason: string): Promise<HttpResponse> {
+    return this.lost(reason, 504);
   }
 
   lost(reason: string, status: number, cause?: unknown): Promise<HttpResponse> {

@@ -8,7 +8,7 @@ import { fieldNameOf } from './multipart.js';
 export type Volatile = { field: string } | { query: string };
 
 export function steadyUrl(head: RequestHead, ignore: readonly Volatile[]): string {
-  const names = ignore.flatMap((part) => ('query' in part ? part.query : []));
+  const names = ignore.filter((part) => 'query' in part).map((part) => part.query);
   if (names.length === 0) return head.url;
   const path = pathOf(head);
   const query = withoutPairs(head.url.slice(path.length + 1), names);
@@ -16,7 +16,7 @@ export function steadyUrl(head: RequestHead, ignore: readonly Volatile[]): strin
 }
 
 export function steadyBody(body: Body, ignore: readonly Volatile[]): Body {
-  const names = ignore.flatMap((part) => ('field' in part ? part.field : []));
+  const names = ignore.filter((part) => 'field' in part).map((part) => part.field);
   if (names.length === 0) return body;
   switch (body.type) {
     case 'json': {
@@ -33,13 +33,18 @@ export function steadyBody(body: Body, ignore: readonly Volatile[]): Body {
   }
 }
 
+/** The decoded name in one `name=value` of a query or a form. */
+export function pairName(pair: string): string {
+  const [name = ''] = new URLSearchParams(pair.split('=', 1)[0]).keys();
+  return name;
+}
+
 /** The other pairs keep their spelling, since decoding would merge bytes that are not UTF-8. */
 function withoutPairs(encoded: string, names: string[]): string {
-  const isKept = (pair: string): boolean => {
-    const [name = ''] = new URLSearchParams(pair.split('=', 1)[0]).keys();
-    return !names.includes(name);
-  };
-  return encoded.split('&').filter(isKept).join('&');
+  return encoded
+    .split('&')
+    .filter((pair) => !names.includes(pairName(pair)))
+    .join('&');
 }
 
 /** The text of the value at `span`, one character to a byte. */

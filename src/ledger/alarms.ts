@@ -2,7 +2,22 @@ import { publish } from '../base/events.js';
 
 /** Something that no caller is waiting to hear, and that a person should. */
 export interface Alarm {
-  code: 'LATE_RESULT' | 'RESULT_NOT_KEPT' | 'RESULT_NOT_RECORDED' | 'CHECK_FAILED' | 'CHORE_FAILED';
+  code:
+    | 'LATE_RESULT'
+    | 'RESULT_NOT_KEPT'
+    | 'RESULT_NOT_RECORDED'
+    | 'CHECK_FAILED'
+    | 'CHORE_FAILED'
+    | 'FLOW_PAUSED'
+    | 'FLOW_STUCK'
+    | 'RECEIPT_MISSING'
+    | 'RECEIPTS_LOST'
+    | 'WEBHOOK_PARKED'
+    | 'RECORDS_RESTORED'
+    | 'RECORDS_LOST'
+    | 'STORE_UNFIT'
+    | 'STORE_DEGRADED'
+    | 'CLOCK_AHEAD';
   message: string;
   operationId?: string;
   cause?: unknown;

@@ -1,22 +1,26 @@
-import type { Timer } from '../base/clock.js';
 import { messageOf } from '../base/errors.js';
+import { Loop } from '../base/loop.js';
 import type { Engine } from './engine.js';
 
-/** Repeats `pass` in the background, with a spread that keeps instances which started together apart. */
-export function repeat(engine: Engine, name: string, everyMs: number, pass: () => Promise<unknown>): Timer {
-  let timer: Timer;
-  const schedule = (): void => {
-    timer = engine.clock.after(everyMs * (0.75 + engine.clock.random() / 4), () => void once(), 'background');
-  };
-  const once = async (): Promise<void> => {
-    try {
-      await engine.activity.during(pass);
-    } catch (cause) {
+/** Repeats `pass` in the background, once the store is open. The pauses vary, so that instances which started together drift apart. */
+export function startChore(
+  engine: Engine,
+  name: string,
+  everyMs: number,
+  pass: () => Promise<unknown>,
+): Loop {
+  const { clock, activity } = engine;
+  const pauseMs = (): number => everyMs * (0.75 + clock.random() / 4);
+  const loop = new Loop({
+    clock,
+    pass: () => activity.during(pass),
+    pauseMs,
+    firstPauseMs: Number.POSITIVE_INFINITY,
+    onError: (cause) => {
       const message = `The ${name} failed, and will be tried again. ${messageOf(cause)}`;
       engine.alarm({ code: 'CHORE_FAILED', message, cause });
-    }
-    if (!engine.closing) schedule();
-  };
-  schedule();
-  return { cancel: () => timer.cancel() };
+    },
+  });
+  engine.opening.whenOpen(() => loop.wake(pauseMs()));
+  return loop;
 }

@@ -1,12 +1,12 @@
 import type { Outcome } from '../base/errors.js';
 import { publish } from '../base/events.js';
 import type { Alarm } from './alarms.js';
-import type { RecordName } from './store.js';
+import type { RecordName } from './store/store.js';
 
 /** The outcome of a call that ran the effect, or why it did not. `blocked` is by an earlier unknown outcome. */
 export type CallResult = Outcome | 'replayed' | 'in-progress' | 'mismatch' | 'blocked' | 'unavailable';
 
-/** None holds a key, a scope, input or a result. */
+/** No event holds a key, a scope, input or a result. */
 export type LedgerEvent = { source: 'ledger' } & (
   | { type: 'call'; kind: string; operationId: string; result: CallResult; durationMs: number }
   | {

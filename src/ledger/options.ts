@@ -1,9 +1,9 @@
 import type { Clock } from '../base/clock.js';
-import { type Duration, parseDelay, parseDuration } from '../base/duration.js';
+import { type Duration, parseDuration } from '../base/duration.js';
 import { invalid } from '../base/errors.js';
-import { assertMembers } from '../base/members.js';
+import { callback, delay, duration, flag, matching, or, readOptions, required } from '../base/options.js';
 import type { AlarmListener } from './alarms.js';
-import type { Store } from './store.js';
+import type { Store } from './store/store.js';
 
 /** What can be set for a whole ledger's kind, or for one call. */
 export interface KindOptions {
@@ -28,7 +28,7 @@ export interface LedgerOptions<Client = unknown> extends Pick<KindOptions, 'wind
   sweepEvery?: Duration;
   /** Move expired records to the store's archive, instead of deleting them. They answer no retry there. */
   archive?: boolean;
-  /** How often to run the checks over unknown records. Default `'never'`. */
+  /** How often to look for unknown records whose check is due. Default `'never'`. */
   reconcileEvery?: Duration;
   /** Hears what a person should. By default, one line on standard error. */
   onAlarm?: AlarmListener;
@@ -42,7 +42,7 @@ export interface Policy {
   waitMs: number;
 }
 
-export interface Settings {
+export interface LedgerSettings {
   policy: Policy;
   policies: Map<string, Policy>;
   leaseMs: number;
@@ -55,49 +55,57 @@ export interface Settings {
 
 const DEFAULT_POLICY: Policy = { windowMs: parseDuration('window', '30d'), repeatable: false, waitMs: 0 };
 
-const MEMBERS =
-  'store window wait lease kinds storeTimeout checkTimeout sweepEvery archive reconcileEvery onAlarm clock'.split(
-    ' ',
-  );
+/** The readers of `KindOptions`. */
+const KIND_OPTIONS = { window: or('forever', duration), repeatable: flag, wait: or(0, delay) };
 
-export function readOptions(options: LedgerOptions): Settings {
-  if (typeof options?.store?.write !== 'function') {
-    throw invalid("openLedger needs a store, such as sqliteStore('ledger.db') from retrysafe/sqlite.");
-  }
-  assertMembers('openLedger', options, MEMBERS);
-  if (options.archive && !options.store.archives)
-    throw invalid('This store has no archive. The SQL stores do.');
-  const policy = refinePolicy(DEFAULT_POLICY, { window: options.window, wait: options.wait });
-  const kinds = Object.entries(options.kinds ?? {});
-  for (const [kind, own] of kinds) assertMembers(`The kind ${kind}`, own, ['window', 'wait', 'repeatable']);
+const LEDGER_OPTIONS = {
+  store: required((store) => {
+    if (typeof (store as Store | undefined)?.write === 'function') return store as Store;
+    throw invalid("it needs a store, such as sqliteStore('ledger.db') from retrysafe/sqlite.");
+  }),
+  window: KIND_OPTIONS.window,
+  wait: KIND_OPTIONS.wait,
+  lease: delay,
+  kinds: matching<Record<string, unknown>>('an object', (value) => typeof value === 'object'),
+  storeTimeout: delay,
+  checkTimeout: delay,
+  sweepEvery: or('never', delay),
+  archive: flag,
+  reconcileEvery: or('never', delay),
+  onAlarm: callback<AlarmListener>(),
+  clock: matching<Clock>('a clock', Boolean),
+};
+
+export function readSettings(caller: string, options: LedgerOptions): LedgerSettings {
+  const read = readOptions(caller, options, LEDGER_OPTIONS);
+  const { sweepEvery = 60_000, reconcileEvery = 'never' } = read;
+  if (read.archive && !read.store.archives) throw invalid('This store has no archive. The SQL stores do.');
+  const policy = refinePolicy(DEFAULT_POLICY, read);
+  const policies = new Map<string, Policy>();
+  for (const [kind, own] of Object.entries(read.kinds ?? {}))
+    policies.set(kind, refinePolicy(policy, readOptions(`The kind ${kind}`, own, KIND_OPTIONS)));
   return {
     policy,
-    policies: new Map(kinds.map(([kind, own]) => [kind, refinePolicy(policy, own)])),
-    leaseMs: parseDelay('lease', options.lease ?? '30s'),
-    storeTimeoutMs: parseDelay('storeTimeout', options.storeTimeout ?? '5s'),
-    checkTimeoutMs: parseDelay('checkTimeout', options.checkTimeout ?? '10s'),
-    archive: options.archive ? true : undefined,
-    sweepEveryMs: parseInterval('sweepEvery', options.sweepEvery ?? '1m'),
-    reconcileEveryMs: parseInterval('reconcileEvery', options.reconcileEvery ?? 'never'),
+    policies,
+    leaseMs: read.lease ?? 30_000,
+    storeTimeoutMs: read.storeTimeout ?? 5000,
+    checkTimeoutMs: read.checkTimeout ?? 10_000,
+    archive: read.archive ? true : undefined,
+    sweepEveryMs: sweepEvery === 'never' ? null : sweepEvery,
+    reconcileEveryMs: reconcileEvery === 'never' ? null : reconcileEvery,
   };
 }
 
-/** The ledger's defaults, under the kind's options, under the call's. */
-export function policyFor(settings: Settings, kind: string, options: KindOptions): Policy {
+/** The call's options override the kind's, which override the ledger's. */
+export function policyFor(settings: LedgerSettings, kind: string, options: KindOptions): Policy {
   return refinePolicy(settings.policies.get(kind) ?? settings.policy, options);
 }
 
 function refinePolicy(base: Policy, { window, repeatable, wait }: KindOptions): Policy {
   if (window === undefined && repeatable === undefined && wait === undefined) return base;
-  if (repeatable !== undefined && typeof repeatable !== 'boolean') {
-    throw invalid(`repeatable must be true or false, not a ${typeof repeatable}.`);
-  }
-  const policy = { ...base, repeatable: repeatable ?? base.repeatable };
-  if (window !== undefined) policy.windowMs = window === 'forever' ? null : parseDuration('window', window);
-  if (wait !== undefined) policy.waitMs = wait === 0 ? 0 : parseDelay('wait', wait);
+  const policy = { ...base };
+  if (repeatable !== undefined) policy.repeatable = flag(repeatable, 'repeatable');
+  if (wait !== undefined) policy.waitMs = KIND_OPTIONS.wait(wait, 'wait');
+  if (window !== undefined) policy.windowMs = window === 'forever' ? null : duration(window, 'window');
   return policy;
-}
-
-function parseInterval(name: string, value: Duration): number | null {
-  return value === 'never' ? null : parseDelay(name, value);
 }

@@ -3,7 +3,12 @@ export const ID_HEADER = 'retrysafe-id';
 /** Percent-encoded, since not every broker's headers can hold any text. */
 export const KEY_HEADER = 'retrysafe-key';
 export const TYPE_HEADER = 'retrysafe-type';
+/** Other headers as one JSON object, where they cannot travel one by one. */
+export const PACKED_HEADER = 'retrysafe-headers';
+/** With the value `base64`, the body was encoded for a broker that would refuse it. */
+export const BODY_HEADER = 'retrysafe-body';
 export const CONTENT_TYPE = 'content-type';
+export const CONTENT_ENCODING = 'content-encoding';
 export const JSON_TYPE = 'application/json';
 export const BYTES_TYPE = 'application/octet-stream';
 

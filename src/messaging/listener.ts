@@ -1,6 +1,5 @@
 import { messageOf } from '../base/errors.js';
 import { type Listener, publish } from '../base/events.js';
-import { assertFunction } from './options.js';
 
 const WARN_EVERY_MS = 5000;
 const MAX_ERROR_LENGTH = 2000;
@@ -21,7 +20,6 @@ export function eventsTo<Event extends { type: string }>(
     quietUntil.set(event.type, performance.now() + WARN_EVERY_MS);
     console.error(`retrysafe: ${warning.replace(/\p{Cc}/gu, ' ')}`);
   };
-  assertFunction('onEvent', listener ?? warn);
   return (event) => publish(Object.assign(event, { source }), listener ?? warn);
 }
 

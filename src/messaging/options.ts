@@ -1,7 +1,15 @@
 /** What the options of the inbox and the relay have in common. */
-import type { Backoff } from '../base/backoff.js';
-import { type Duration, parseDelay } from '../base/duration.js';
-import { invalid } from '../base/errors.js';
+import type { Backoff } from '../base/clock.js';
+import type { Duration } from '../base/duration.js';
+import {
+  delay,
+  members,
+  type OptionReader,
+  openedLedger,
+  readOptions,
+  required,
+  text,
+} from '../base/options.js';
 
 export interface BackoffOptions {
   /** The first pause. Default 100 ms. */
@@ -10,15 +18,16 @@ export interface BackoffOptions {
   max?: Duration;
 }
 
-export function readBackoff({ first = 100, max = '30s' }: BackoffOptions = {}): Backoff {
-  return { firstMs: parseDelay('backoff.first', first), maxMs: parseDelay('backoff.max', max) };
-}
+export const TABLE_OPTIONS = { ledger: required(openedLedger), table: text };
 
-export function readCount(name: string, value: number, max: number): number {
-  if (Number.isInteger(value) && value >= 1 && value <= max) return value;
-  throw invalid(`${name} must be a whole number from 1 to ${max}, not "${value}".`);
-}
+export const DEFAULT_BACKOFF: Backoff = { firstMs: 100, maxMs: 30_000 };
 
-export function assertFunction(name: string, value: unknown): void {
-  if (typeof value !== 'function') throw invalid(`${name} must be a function.`);
+export const backoff: OptionReader<Backoff> = (value, name) => {
+  const { first, max } = members({ first: delay, max: delay })(value, name);
+  return { firstMs: first ?? DEFAULT_BACKOFF.firstMs, maxMs: max ?? DEFAULT_BACKOFF.maxMs };
+};
+
+/** Gives the timeout of a consumer's or a relay's `stop`. */
+export function readStopTimeout(options: { timeout?: Duration }): number {
+  return readOptions('stop', options, { timeout: delay }).timeout ?? 10_000;
 }

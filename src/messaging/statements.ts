@@ -1,82 +1,93 @@
 /** Writing one statement for three databases. */
-import type { Dialect } from '../ledger/store-transactions.js';
-import type { Fragment } from '../sql/columns.js';
-import { MYSQL_NOW, mysqlBytes, POSTGRES_NOW } from '../sql/literals.js';
+import type { Dialect } from '../ledger/front.js';
+import { MYSQL_NOW, mysqlBytes } from '../sql/dialects/mysql.js';
+import { POSTGRES_NOW } from '../sql/dialects/postgres.js';
+import type { Fragment } from '../sql/dialects/rules.js';
+import type { Tables } from '../sql/tables.js';
 
-/** A string is SQL of ours. A whole number, or a list of them, is a value. Text and bytes need a fragment. */
-type Piece = string | number | readonly number[] | Fragment;
+/** A statement, or a part of one. It becomes text and values only when it is sent. */
+export type Sql = (dialect: Dialect, tables: Tables) => Fragment;
 
-export interface Syntax {
-  sql: (parts: TemplateStringsArray, ...pieces: Piece[]) => Fragment;
-  text: (value: string | null) => Fragment;
-  bytes: (value: Uint8Array | null) => Fragment;
-  /** A column of text or JSON, as something that `String` reads, whatever the connection's settings. */
-  textOf: (column: string) => string;
-  /** Milliseconds since 1970, on the database's clock. */
-  now: string;
-  /** Ends an INSERT: if the key is taken, makes `changes` to the row that has it. */
-  orUpdate: (key: string, changes: string) => string;
-  /** In those changes, the value that was to be inserted. */
-  proposed: (column: string) => string;
-}
+/** A string is SQL of ours. A whole number, or a list of them, is a value. Other values need `text` or `bytes`. */
+type Piece = string | number | readonly number[] | Sql;
+
+export type Template = [parts: TemplateStringsArray, ...pieces: Piece[]];
 
 const plain = (sql: string): Fragment => ({ sql, values: [] });
 const bound = (value: unknown): Fragment => ({ sql: '?', values: [value] });
-const inline = (value: number | readonly number[]): Fragment =>
-  plain(typeof value === 'number' ? String(value) : `(${value.join(',')})`);
 
-const STANDARD = {
-  text: bound,
-  bytes: bound,
-  orUpdate: (key: string, changes: string) => `ON CONFLICT (${key}) DO UPDATE SET ${changes}`,
-  proposed: (column: string) => `excluded.${column}`,
-};
+export const MAIN_TABLE: Sql = (_dialect, tables) => plain(tables.main);
 
-export const SYNTAX: Record<Dialect, Syntax> = {
-  postgres: { ...STANDARD, sql: tag(inline), textOf: (column) => `${column}::text`, now: POSTGRES_NOW },
-  sqlite: {
-    ...STANDARD,
-    // Bound, so that the statement's text stays the same and is prepared once.
-    sql: tag((value) =>
-      typeof value === 'number'
-        ? bound(value)
-        : { sql: '(SELECT value FROM json_each(?))', values: [JSON.stringify(value)] },
-    ),
-    textOf: (column) => column,
-    now: `CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER)`,
-  },
-  mysql: {
-    sql: tag(inline),
-    text: (value) =>
-      plain(`CONVERT(${mysqlBytes(value === null ? null : Buffer.from(value))} USING utf8mb4)`),
-    bytes: (value) => plain(mysqlBytes(value)),
-    textOf: (column) => `CAST(${column} AS BINARY)`,
-    now: `(${MYSQL_NOW})`,
-    orUpdate: (_key, changes) => `ON DUPLICATE KEY UPDATE ${changes}`,
-    proposed: (column) => `VALUES(${column})`,
-  },
-};
+/** Milliseconds since 1970, on the database's clock. */
+export const NOW = byDialect({
+  postgres: POSTGRES_NOW,
+  mysql: `(${MYSQL_NOW})`,
+  sqlite: `CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER)`,
+});
 
-export function joined(fragments: readonly Fragment[], separator = ', '): Fragment {
-  return {
-    sql: fragments.map(({ sql }) => sql).join(separator),
-    values: fragments.flatMap(({ values }) => values),
-  };
-}
-
-function tag(numeric: (value: number | readonly number[]) => Fragment): Syntax['sql'] {
-  return (parts, ...pieces) => {
+export function sql(...[parts, ...pieces]: Template): Sql {
+  return (dialect, tables) => {
     const whole = plain(parts[0] as string);
     pieces.forEach((piece, at) => {
-      const { sql, values } =
-        typeof piece === 'string'
-          ? plain(piece)
-          : typeof piece === 'object' && 'sql' in piece
-            ? piece
-            : numeric(piece);
-      whole.sql += sql + parts[at + 1];
-      whole.values.push(...values);
+      const fragment = fragmentOf(piece, dialect, tables);
+      whole.sql += fragment.sql + parts[at + 1];
+      whole.values.push(...fragment.values);
     });
     return whole;
   };
+}
+
+export function joined(pieces: readonly Sql[], separator = ', '): Sql {
+  return (dialect, tables) => {
+    const fragments = pieces.map((piece) => piece(dialect, tables));
+    return {
+      sql: fragments.map(({ sql }) => sql).join(separator),
+      values: fragments.flatMap(({ values }) => values),
+    };
+  };
+}
+
+/** A dialect that is left out gets `others`, which is empty by default. */
+export function byDialect(pieces: Partial<Record<Dialect | 'others', Piece>>): Sql {
+  return (dialect, tables) => fragmentOf(pieces[dialect] ?? pieces.others ?? '', dialect, tables);
+}
+
+/** The table whose name is the main table's with this suffix. */
+export function sideTable(suffix: string): Sql {
+  return (_dialect, tables) => plain(tables.object(suffix));
+}
+
+export function text(value: string | null): Sql {
+  return (dialect) =>
+    dialect === 'mysql'
+      ? plain(`CONVERT(${mysqlBytes(value === null ? null : Buffer.from(value))} USING utf8mb4)`)
+      : bound(value);
+}
+
+export function bytes(value: Uint8Array | null): Sql {
+  return (dialect) => (dialect === 'mysql' ? plain(mysqlBytes(value)) : bound(value));
+}
+
+/** A column of text or JSON, as something that `String` reads, whatever the connection's settings. */
+export function textOf(column: string): Sql {
+  return byDialect({ postgres: `${column}::text`, mysql: `CAST(${column} AS BINARY)`, sqlite: column });
+}
+
+/** Ends an INSERT, and starts the changes to make instead if a row has that `key` already. */
+export function orUpdate(key: string): Sql {
+  return byDialect({ mysql: 'ON DUPLICATE KEY UPDATE', others: `ON CONFLICT (${key}) DO UPDATE SET` });
+}
+
+/** One of those changes: the column gets the value that was to be inserted. */
+export function overwrite(column: string): Sql {
+  return byDialect({ mysql: `${column} = VALUES(${column})`, others: `${column} = excluded.${column}` });
+}
+
+function fragmentOf(piece: Piece, dialect: Dialect, tables: Tables): Fragment {
+  if (typeof piece === 'string') return plain(piece);
+  if (typeof piece === 'function') return piece(dialect, tables);
+  if (dialect !== 'sqlite') return plain(typeof piece === 'number' ? String(piece) : `(${piece.join(',')})`);
+  // On SQLite numbers are bound, so that the statement's text stays the same and is prepared once.
+  if (typeof piece === 'number') return bound(piece);
+  return { sql: '(SELECT value FROM json_each(?))', values: [JSON.stringify(piece)] };
 }

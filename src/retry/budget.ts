@@ -1,5 +1,3 @@
-import { invalid } from '../base/errors.js';
-
 export interface BudgetOptions {
   /** The retries that each call earns. Default 0.1. */
   ratio?: number;
@@ -30,10 +28,6 @@ export class RetryBudget {
   readonly #accounts = new Map<string, Account>();
 
   constructor({ ratio = 0.1, reserve = 100 }: BudgetOptions = {}) {
-    for (const [name, value] of Object.entries({ ratio, reserve })) {
-      if (!Number.isFinite(value) || value < 0)
-        throw invalid(`budget.${name} must be 0 or more, not ${value}.`);
-    }
     this.#ratio = ratio;
     this.#reserve = reserve;
   }

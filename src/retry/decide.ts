@@ -1,5 +1,5 @@
 import type { Outcome } from '../base/errors.js';
-import { type Reading, readAnswer } from './answers.js';
+import { type AnswerVerdict, readAnswer } from './answers.js';
 import type { AttemptEnd } from './failures.js';
 import { describeIdempotence, idempotenceOf, type RequestFacts } from './idempotence.js';
 
@@ -47,7 +47,7 @@ export function decideRetry(
   return decision(idempotence !== 'none', `and ${describeIdempotence(request, idempotence)}`);
 }
 
-function read(request: RequestFacts, end: AttemptEnd, inDoubt: boolean): Reading {
+function read(request: RequestFacts, end: AttemptEnd, inDoubt: boolean): AnswerVerdict {
   if (end.stage === 'never-sent') {
     return {
       outcome: 'not-applied',
@@ -70,7 +70,7 @@ function read(request: RequestFacts, end: AttemptEnd, inDoubt: boolean): Reading
 }
 
 /** A proof of "not applied" covers one attempt: an earlier request may still be on its way. */
-function combine(earlier: Outcome, { outcome, recorded }: Reading): Outcome {
+function combine(earlier: Outcome, { outcome, recorded }: AnswerVerdict): Outcome {
   if (earlier === 'applied' || outcome === 'applied') return 'applied';
   return earlier === 'unknown' && !recorded ? 'unknown' : outcome;
 }

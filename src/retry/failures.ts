@@ -27,7 +27,11 @@ export function classifyFailure(error: unknown, started: boolean | undefined): F
   return { stage: started === false || (started && isRefusedStream(error)) ? 'never-sent' : 'no-answer' };
 }
 
-/** HTTP/2's promise that a stream was not processed (RFC 9113, section 8.7). Node names it only in the message. */
+/**
+ * HTTP/2's promise that a stream was not processed (RFC 9113, section 8.7). This has to read the message: Node gives
+ * every reset the same `code`, and undici hides the stream that holds the reason. The text matched is the name of
+ * nghttp2's constant. If Node stopped giving it, the attempt would only become unknown.
+ */
 function isRefusedStream(error: unknown): boolean {
   return causesOf(error).some(
     (each) =>

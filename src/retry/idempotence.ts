@@ -13,6 +13,10 @@ export interface RequestFacts {
   honoursKeys?: boolean;
   /** False if the same bytes cannot be sent again, as with a stream. */
   resendable?: boolean;
+  /** Statuses that the API is known to give only before any work. */
+  notApplied?: readonly number[] | undefined;
+  /** Its `Authorization` header, and when it was sent. A 401 to a token that had expired by then proves that no work was done. */
+  credentials?: { authorization: string | null | undefined; atMs: number };
 }
 
 export type Idempotence = 'safe' | 'by-method' | 'declared' | 'by-key' | 'none';

@@ -1,4 +1,4 @@
-import { type Backoff, backoffMs } from '../base/backoff.js';
+import { type Backoff, backoffMs } from '../base/clock.js';
 
 export interface PauseFacts {
   /** Attempts made so far. */

@@ -1,25 +1,27 @@
-/** One trip to the network for one write, or for some reads. */
-import { systemClock, TIMED_OUT, within } from '../base/clock.js';
+/** One HTTP request, for one write, or for some reads. */
+import { TIMED_OUT, within } from '../base/clock.js';
+import { systemClock } from '../base/system-clock.js';
 import type { HttpReply } from './endpoint.js';
 import { decodeResponses, type RpcResponse } from './messages.js';
-import type { Server } from './options.js';
+import type { RpcServer } from './options.js';
 
-export interface Trip {
-  ids: (number | string)[];
-  body: string;
+interface AttemptRequest {
+  calls: { id: number | string; body: string }[];
   operationId?: string;
   timeoutMs: number;
   signal?: AbortSignal;
 }
 
-export interface Arrival {
-  server: Server;
+export interface AttemptReply {
+  server: RpcServer;
   reply: HttpReply;
   responses: Map<unknown, RpcResponse>;
 }
 
-export async function attempt(server: Server, trip: Trip): Promise<Arrival> {
-  const { body, operationId, timeoutMs, signal } = trip;
+export async function attempt(server: RpcServer, request: AttemptRequest): Promise<AttemptReply> {
+  const { calls, operationId, timeoutMs, signal } = request;
+  const bodies = calls.map((call) => call.body).join(',');
+  const body = calls.length > 1 ? `[${bodies}]` : bodies;
   let headers: Record<string, string> | undefined;
   if (operationId) {
     headers = { 'retrysafe-operation-id': operationId };
@@ -30,16 +32,21 @@ export async function attempt(server: Server, trip: Trip): Promise<Arrival> {
 }
 
 /** If `first` is slow, asks `second` too. A node that lags is quick to answer null, so the second's null never wins. */
-export async function hedged(first: Server, second: Server, afterMs: number, trip: Trip): Promise<Arrival> {
-  const results = ({ responses }: Arrival): unknown[] =>
-    trip.ids.map((id) => (responses.get(id) as { result?: unknown } | undefined)?.result);
-  const main = attempt(first, trip);
+export async function hedged(
+  first: RpcServer,
+  second: RpcServer,
+  afterMs: number,
+  request: AttemptRequest,
+): Promise<AttemptReply> {
+  const results = ({ responses }: AttemptReply): unknown[] =>
+    request.calls.map(({ id }) => (responses.get(id) as { result?: unknown } | undefined)?.result);
+  const main = attempt(first, request);
   const early = await within(systemClock, afterMs, main);
   if (early !== TIMED_OUT) return early;
 
-  const spare = attempt(second, trip);
+  const spare = attempt(second, request);
   return Promise.race([
-    main.then((arrival) => (arrival.responses.size > 0 ? arrival : spare)),
-    spare.then((arrival) => (results(arrival).every((result) => result != null) ? arrival : main)),
+    main.then((received) => (received.responses.size > 0 ? received : spare)),
+    spare.then((received) => (results(received).every((result) => result != null) ? received : main)),
   ]);
 }

@@ -1,34 +1,29 @@
 import { randomUUID } from 'node:crypto';
+import { chunksOf } from '../base/chunks.js';
 import { invalid } from '../base/errors.js';
-import { assertMembers, assertSignal } from '../base/members.js';
-import { type Call, Calls, type Plan } from './calls.js';
+import { assertMembers, assertSignal } from '../base/options.js';
+import { CallGroup, type CallRouting, type PendingCall } from './call-group.js';
 import { encodeRequest, type RpcRequest } from './messages.js';
 import { type RpcClientOptions, type RpcSettings, readRpcOptions } from './options.js';
 
-export interface CallOptions {
+export interface RpcCallOptions {
   /** Names a write: it is the request's id, a header, and the key where keys are honoured. By default a new UUID. */
   operationId?: string;
   signal?: AbortSignal;
 }
 
-export interface BatchRequest extends RpcRequest, Pick<CallOptions, 'operationId'> {}
+export interface BatchRequest extends RpcRequest, Pick<RpcCallOptions, 'operationId'> {}
 
 export interface RpcClient {
   /** Resolves to the result, or throws an `RpcError`, whose `outcome` says what became of a write. */
-  call<T = unknown>(method: string, params?: RpcRequest['params'], options?: CallOptions): Promise<T>;
+  call<T = unknown>(method: string, params?: RpcRequest['params'], options?: RpcCallOptions): Promise<T>;
   /** Settles each request by itself, and answers in the order given. Reads share HTTP requests; writes go singly. */
   batch<T = unknown>(
     requests: readonly BatchRequest[],
-    options?: Pick<CallOptions, 'signal'>,
+    options?: Pick<RpcCallOptions, 'signal'>,
   ): Promise<PromiseSettledResult<T>[]>;
-  /** Breaks the connections. Idle ones do not keep the process alive. */
+  /** Closes the connections at once. Idle ones do not keep the process alive. */
   close(): Promise<void>;
-}
-
-interface Prepared {
-  plan: Plan;
-  call: Call;
-  result: Promise<unknown>;
 }
 
 /** A JSON-RPC 2.0 client over HTTP that retries what is safe to retry, and nothing else. */
@@ -36,38 +31,38 @@ export function createRpcClient(options: RpcClientOptions): RpcClient {
   const settings = readRpcOptions(options);
   let lastId = 0;
 
-  const prepare = (request: BatchRequest, signal?: AbortSignal): Prepared => {
+  const prepare = (request: BatchRequest, signal?: AbortSignal): PendingCall => {
     assertSignal(signal);
-    const plan = planFor(settings, request, signal);
+    const routing = routingFor(settings, request, signal);
     // A write keeps its id, so that a retry under the same key has the same bytes.
-    const id = plan.operationId ?? ++lastId;
-    const body = encodeRequest(id, request);
-    let call!: Call;
-    const result = new Promise((resolve, reject) => {
-      call = { id, method: request.method, body, resolve, reject };
-    });
-    return { plan, call, result };
+    const id = routing.operationId ?? ++lastId;
+    return { id, method: request.method, params: request.params, body: encodeRequest(id, request), routing };
   };
-  const run = (items: Prepared[]): Promise<void> =>
-    new Calls(settings, (items[0] as Prepared).plan).run(items.map((item) => item.call));
+  const run = (calls: PendingCall[]): Promise<void> =>
+    new CallGroup(settings, (calls[0] as PendingCall).routing).run(calls);
 
   return {
-    async call<T>(method: string, params?: RpcRequest['params'], own: CallOptions = {}): Promise<T> {
+    async call<T>(method: string, params?: RpcRequest['params'], own: RpcCallOptions = {}): Promise<T> {
       assertMembers('call', own, ['operationId', 'signal']);
-      const item = prepare({ method, params, operationId: own.operationId }, own.signal);
-      void run([item]);
-      return item.result as Promise<T>;
+      const call = prepare({ method, params, operationId: own.operationId }, own.signal);
+      await run([call]);
+      if (call.error) throw call.error;
+      return call.result as T;
     },
 
-    async batch<T>(requests: readonly BatchRequest[], { signal }: Pick<CallOptions, 'signal'> = {}) {
+    async batch<T>(requests: readonly BatchRequest[], own: Pick<RpcCallOptions, 'signal'> = {}) {
+      assertMembers('batch', own, ['signal']);
       if (!Array.isArray(requests)) throw invalid('batch needs an array of { method, params }.');
-      const items = requests.map((request) => prepare(request ?? {}, signal));
-      const results = Promise.allSettled(items.map((item) => item.result as Promise<T>));
-      const reads = items.filter((item) => item.plan.kind === 'read');
-      while (reads.length > 0) void run(reads.splice(0, settings.batchSize));
-      // In order, since one write may rest on the one before it.
-      for (const item of items) if (item.plan.kind !== 'read') await run([item]);
-      return results;
+      const calls = requests.map((request) => prepare(request ?? {}, own.signal));
+      const reads = calls.filter((call) => call.routing.kind === 'read');
+      const reading = chunksOf(reads, settings.batchSize).map(run);
+      // Writes go in order, since one may rest on the one before it.
+      for (const call of calls) if (call.routing.kind !== 'read') await run([call]);
+      await Promise.all(reading);
+      return calls.map(
+        ({ result, error }): PromiseSettledResult<T> =>
+          error ? { status: 'rejected', reason: error } : { status: 'fulfilled', value: result as T },
+      );
     },
 
     async close() {
@@ -76,7 +71,11 @@ export function createRpcClient(options: RpcClientOptions): RpcClient {
   };
 }
 
-function planFor({ servers, kindOf }: RpcSettings, request: BatchRequest, signal?: AbortSignal): Plan {
+function routingFor(
+  { servers, kindOf }: RpcSettings,
+  request: BatchRequest,
+  signal?: AbortSignal,
+): CallRouting {
   const kind = kindOf(request.method);
   if (kind === 'read') return { kind, servers, signal };
   if (kind === 'local') return { kind, servers: [servers[0]], signal };

@@ -15,7 +15,7 @@ export interface EndpointOptions {
 }
 
 export interface HttpRequest {
-  method?: 'GET' | 'POST';
+  method?: 'GET' | 'POST' | 'DELETE';
   /** Added to the endpoint's own path. */
   path?: string;
   headers?: Record<string, string>;
@@ -31,7 +31,7 @@ export interface HttpReply {
 }
 
 /** One server. Its URL and headers may hold keys, so only its origin is ever shown. */
-export class Endpoint {
+export class HttpEndpoint {
   readonly origin: string;
   readonly #pool: Pool;
   readonly #path: string;
@@ -39,10 +39,7 @@ export class Endpoint {
   readonly #secrets: string[];
 
   constructor({ url: given, headers = {} }: EndpointOptions) {
-    const url = URL.canParse(String(given)) ? new URL(given) : undefined;
-    if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
-      throw invalid('Each URL must be whole, and start with http:// or https://.');
-    }
+    const url = new URL(given);
     this.origin = url.origin;
     this.#path = url.pathname + url.search;
     const login = [url.username, url.password].map((part) => percentDecode(part));

@@ -1,4 +1,5 @@
-import { type Outcome, RetrysafeError } from '../base/errors.js';
+import { randomUUID } from 'node:crypto';
+import { BRAND, type Outcome, RetrysafeError } from '../base/errors.js';
 
 /** The `error` member of a JSON-RPC response. */
 export interface RpcErrorObject {
@@ -7,14 +8,8 @@ export interface RpcErrorObject {
   data?: unknown;
 }
 
-export interface RpcErrorDetails {
-  method: string;
-  endpoint: string;
-  attempts: number;
-  status?: number;
-  rpc?: RpcErrorObject;
-  operationId?: string;
-}
+type RpcErrorDetails = Pick<RpcError, 'method' | 'endpoint' | 'attempts'> &
+  Partial<Pick<RpcError, 'status' | 'rpc' | 'operationId' | 'hash'>>;
 
 const CODES = {
   applied: 'RESULT_NOT_KEPT',
@@ -26,20 +21,26 @@ const CODES = {
 export class RpcError extends RetrysafeError {
   override name = 'RpcError';
   readonly method: string;
-  /** The origin of the last one that was tried. */
+  /** The origin of the last endpoint that was tried. */
   readonly endpoint: string;
   readonly attempts: number;
-  /** Of the last HTTP response, if there was one. */
+  /** The status of the last HTTP response, if there was one. */
   readonly status: number | undefined;
   /** What the server said, if it answered with an error. */
   readonly rpc: RpcErrorObject | undefined;
 
   constructor(outcome: Outcome, message: string, details: RpcErrorDetails) {
-    super(CODES[outcome], message, { operationId: details.operationId });
+    // A read gets an id too. Without one, an effect that let this error through would be taken as not applied itself.
+    super(CODES[outcome], message, { operationId: details.operationId ?? randomUUID(), hash: details.hash });
     this.method = details.method;
     this.endpoint = details.endpoint;
     this.attempts = details.attempts;
     this.status = details.status;
     this.rpc = details.rpc;
+  }
+
+  /** @internal */
+  override get [BRAND](): string {
+    return 'RpcError';
   }
 }

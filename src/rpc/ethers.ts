@@ -10,6 +10,7 @@ import {
 import { RetrysafeError } from '../base/errors.js';
 import type { RpcClient } from './client.js';
 import type { RpcError } from './errors.js';
+import { transactionHashOf } from './methods.js';
 
 /** An ethers provider on `client`. An error from a call carries our `outcome`. */
 export function ethersProvider(
@@ -20,7 +21,7 @@ export function ethersProvider(
   return new Provider(client, network, options);
 }
 
-interface Failure extends JsonRpcError {
+interface FailedResponse extends JsonRpcError {
   failure: RpcError;
 }
 
@@ -44,11 +45,14 @@ class Provider extends JsonRpcApiProvider {
       if (cause.outcome !== 'not-applied' || method === 'eth_sendRawTransaction') throw cause;
       throw new RetrysafeError('OUTCOME_UNKNOWN', `The transaction may have been sent: ${cause.message}`, {
         cause,
+        hash: transactionHashOf('eth_sendRawTransaction', [bytes]),
       });
     });
   }
 
-  override async _send(payload: JsonRpcPayload | JsonRpcPayload[]): Promise<(JsonRpcResult | Failure)[]> {
+  override async _send(
+    payload: JsonRpcPayload | JsonRpcPayload[],
+  ): Promise<(JsonRpcResult | FailedResponse)[]> {
     const requests = [payload].flat();
     const settled = await this.#client.batch(requests);
     return settled.map((item, index) => {
@@ -60,9 +64,13 @@ class Provider extends JsonRpcApiProvider {
   }
 
   override getRpcError(payload: JsonRpcPayload, response: JsonRpcError): Error {
-    const { failure } = response as Failure;
+    const { failure } = response as FailedResponse;
     // ethers would report a lost `eth_call` as a revert.
     if (!failure.rpc) return failure;
-    return Object.assign(super.getRpcError(payload, response), { outcome: failure.outcome, cause: failure });
+    return Object.assign(super.getRpcError(payload, response), {
+      outcome: failure.outcome,
+      hash: failure.hash,
+      cause: failure,
+    });
   }
 }

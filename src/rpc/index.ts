@@ -1,4 +1,9 @@
-export { type BatchRequest, type CallOptions, createRpcClient, type RpcClient } from './client.js';
+export {
+  type BatchRequest,
+  createRpcClient,
+  type RpcCallOptions as CallOptions,
+  type RpcClient,
+} from './client.js';
 export { RpcError, type RpcErrorObject } from './errors.js';
 export type { RpcRequest } from './messages.js';
 export { type MethodKind, RPC_METHODS } from './methods.js';

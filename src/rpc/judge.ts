@@ -8,8 +8,8 @@ import type { MethodKind } from './methods.js';
 /** Parse error, invalid request, no such method and invalid params: the method did not start. */
 const NOT_STARTED = new Set([-32700, -32600, -32601, -32602]);
 /** Limits, internal errors, and a node that is behind (EIP-1474, and Solana's custom errors). */
-const PASSING = new Set([429, -32603, -32002, -32004, -32005, -32014, -32016]);
-const PASSING_TEXT = /header not found|unknown block|rate limit/i;
+const TRANSIENT = new Set([429, -32603, -32002, -32004, -32005, -32014, -32016]);
+const TRANSIENT_TEXT = /header not found|unknown block|rate limit/i;
 
 export interface AttemptFacts {
   kind: MethodKind;
@@ -28,8 +28,14 @@ export interface Judgement {
   reason: string;
 }
 
-export function isPassing({ code, message }: RpcErrorObject): boolean {
-  return (PASSING.has(code) || PASSING_TEXT.test(message)) && !/batch/i.test(message);
+/** Whether a contract reverted. It chooses the message freely, so the message says nothing about the endpoint. */
+export function isRevert({ code, message }: RpcErrorObject): boolean {
+  return code === 3 || /revert/i.test(message);
+}
+
+export function isTransient(error: RpcErrorObject): boolean {
+  const { code, message } = error;
+  return (TRANSIENT.has(code) || TRANSIENT_TEXT.test(message)) && !/batch/i.test(message) && !isRevert(error);
 }
 
 /** For an attempt that brought no result. */
@@ -37,7 +43,7 @@ export function judge({ kind, key, end, error, earlier }: AttemptFacts): Judgeme
   const safe = kind === 'read';
   const status = 'status' in end ? end.status : 0;
   const request = { method: 'POST', safe, key, honoursKeys: key !== undefined };
-  // A 200 says only that HTTP worked, and with no response in it, nothing at all.
+  // A 2xx says only that HTTP worked. With no result in it, the call is judged as if no answer had come.
   const decision = decideRetry(
     request,
     status >= 200 && status < 300 ? { stage: 'no-answer' } : end,
@@ -51,7 +57,7 @@ export function judge({ kind, key, end, error, earlier }: AttemptFacts): Judgeme
     const started = !NOT_STARTED.has(error.code) || status >= 500;
     const outcome = safe ? 'not-applied' : started ? 'unknown' : earlier;
     const reason = `The server answered with error ${error.code}: ${error.message}`;
-    return { outcome, next: safe && isPassing(error) ? 'retry' : 'stop', reason };
+    return { outcome, next: safe && isTransient(error) ? 'retry' : 'stop', reason };
   }
   const outcome = safe ? 'not-applied' : decision.outcome;
   const { reason } = decision;

@@ -1,8 +1,9 @@
 /** JSON-RPC 2.0 requests and responses. */
+
 import { inspect } from 'node:util';
 import { MAX_JSON_DEPTH } from '../base/canonical-json.js';
-import { invalid, messageOf } from '../base/errors.js';
-import type { Endpoint, HttpReply } from './endpoint.js';
+import { explained, invalid, unlessThrown } from '../base/errors.js';
+import type { HttpEndpoint, HttpReply } from './endpoint.js';
 import type { RpcErrorObject } from './errors.js';
 import { parseJson, stringifyJson } from './json.js';
 
@@ -19,15 +20,13 @@ export function encodeRequest(id: number | string, { method, params = [] }: RpcR
   if (typeof params !== 'object' || params === null) {
     throw invalid(`The params of ${method} must be an array or an object.`);
   }
-  try {
-    return stringifyJson({ jsonrpc: '2.0', id, method, params });
-  } catch (cause) {
-    throw invalid(`The params of ${method} cannot be written as JSON: ${messageOf(cause)}`, { cause });
-  }
+  return explained(`The params of ${method} cannot be written as JSON`, () =>
+    stringifyJson({ jsonrpc: '2.0', id, method, params }),
+  );
 }
 
 /** The responses in a reply, by id. An error that answers the request as a whole has the id null. */
-export function decodeResponses(reply: HttpReply, endpoint: Endpoint): Map<unknown, RpcResponse> {
+export function decodeResponses(reply: HttpReply, endpoint: HttpEndpoint): Map<unknown, RpcResponse> {
   const responses = new Map<unknown, RpcResponse>();
   for (const item of [parseReply(reply)].flat()) {
     if (typeof item !== 'object' || item === null) continue;
@@ -40,14 +39,10 @@ export function decodeResponses(reply: HttpReply, endpoint: Endpoint): Map<unkno
 
 /** Undefined unless a whole JSON body came. */
 export function parseReply({ end, text }: HttpReply): unknown {
-  try {
-    return end.stage === 'answered' ? parseJson(text) : undefined;
-  } catch {
-    return undefined;
-  }
+  return end.stage === 'answered' ? unlessThrown(() => parseJson(text)) : undefined;
 }
 
-function cleanError(error: unknown, endpoint: Endpoint): RpcErrorObject {
+function cleanError(error: unknown, endpoint: HttpEndpoint): RpcErrorObject {
   const { code, message = error, data } = error as Partial<Record<keyof RpcErrorObject, unknown>>;
   const clean = (value: unknown, depth: number): unknown => {
     if (typeof value === 'string') return endpoint.redact(value);

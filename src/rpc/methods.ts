@@ -1,4 +1,4 @@
-import { invalid } from '../base/errors.js';
+import { keccak_256 } from '@noble/hashes/sha3';
 
 /**
  * - `read` changes nothing. It is retried, fails over, and may be hedged.
@@ -56,12 +56,9 @@ export const RPC_METHODS: Readonly<Record<string, MethodKind>> = Object.freeze(
   ),
 );
 
-export function methodTable(own: Record<string, MethodKind> = {}): (method: string) => MethodKind {
-  for (const [method, kind] of Object.entries(own)) {
-    if (!Object.hasOwn(NAMES, kind)) {
-      throw invalid(`methods.${method} must be read, write, signed or local, not "${kind}".`);
-    }
-  }
-  const table = new Map(Object.entries({ ...RPC_METHODS, ...own }));
-  return (method) => table.get(method) ?? 'write';
+/** Of the Ethereum transaction that a call sends. One with blobs (type 3) is sent in a wrapper, which its hash leaves out. */
+export function transactionHashOf(method: string, params: unknown): string | undefined {
+  const bytes: unknown = method.startsWith('eth_sendRawTransaction') && Array.isArray(params) && params[0];
+  if (typeof bytes !== 'string' || !/^0x(?!03)[\da-f]+$/i.test(bytes)) return undefined;
+  return `0x${Buffer.from(keccak_256(Buffer.from(bytes.slice(2), 'hex'))).toString('hex')}`;
 }

@@ -1,10 +1,23 @@
-import { type Duration, parseDelay } from '../base/duration.js';
-import { invalid, type Outcome } from '../base/errors.js';
+import type { Duration } from '../base/duration.js';
+import type { Outcome } from '../base/errors.js';
 import type { Listener } from '../base/events.js';
-import { assertMembers } from '../base/members.js';
+import {
+  anObject,
+  callback,
+  delay,
+  flag,
+  httpUrl,
+  listOf,
+  matching,
+  members,
+  oneOf,
+  readOptions,
+  required,
+  wholeNumber,
+} from '../base/options.js';
 import { RetryBudget } from '../retry/budget.js';
-import { Endpoint, type EndpointOptions } from './endpoint.js';
-import { type MethodKind, methodTable } from './methods.js';
+import { type EndpointOptions, HttpEndpoint } from './endpoint.js';
+import { type MethodKind, RPC_METHODS } from './methods.js';
 
 export interface RpcEndpointOptions extends EndpointOptions {
   /** It runs each `Idempotency-Key` once, so a write to it may be retried. */
@@ -36,26 +49,26 @@ export interface RpcEvent {
   /** `request` comes before each attempt, and one of the others after it. */
   type: 'request' | 'result' | 'retry' | 'failure';
   method: string;
-  /** Its origin. */
+  /** The endpoint's origin. */
   endpoint: string;
   attempt: number;
-  /** Of a write. */
+  /** Only a write has one. */
   operationId?: string;
   outcome?: Outcome;
   reason?: string;
 }
 
-export interface Server {
-  endpoint: Endpoint;
+export interface RpcServer {
+  endpoint: HttpEndpoint;
   honoursKeys: boolean;
   /** It failed lately, and comes last until then. */
   avoidUntil: number;
-  /** Lowered when it refuses a batch. */
-  batchSize: number;
+  /** Set when it refuses a batch. It is forgotten in time, since the refusal may have been a passing fault. */
+  batchLimit?: { size: number; until: number };
 }
 
 export interface RpcSettings {
-  servers: [Server, ...Server[]];
+  servers: [RpcServer, ...RpcServer[]];
   kindOf: (method: string) => MethodKind;
   attempts: number;
   timeoutMs: number;
@@ -66,43 +79,56 @@ export interface RpcSettings {
   onEvent: Listener<RpcEvent> | undefined;
 }
 
-const MEMBERS = ['urls', 'methods', 'attempts', 'timeout', 'deadline', 'hedgeAfter', 'batchSize', 'onEvent'];
+const count = wholeNumber(1, Number.MAX_SAFE_INTEGER);
+const endpointOptions = members({ url: required(httpUrl), headers: anObject, idempotencyKeys: flag });
 
-export function readRpcOptions(options: RpcClientOptions): RpcSettings {
-  assertMembers('createRpcClient', options, MEMBERS);
-  const servers = assertUrls(options.urls).map(serverOf) as RpcSettings['servers'];
-  const timeoutMs = parseDelay('timeout', options.timeout ?? '10s');
-  const { deadline, hedgeAfter } = options;
+export const rpcUrls = matching<readonly RpcUrl[]>(
+  'an array of one or more URLs',
+  (value) => Array.isArray(value) && value.length,
+);
+
+const RPC_OPTIONS = {
+  urls: required((value, name) => listOf(serverOf)(rpcUrls(value, name), name) as RpcSettings['servers']),
+  methods: methodKinds,
+  attempts: count,
+  timeout: delay,
+  deadline: delay,
+  hedgeAfter: delay,
+  batchSize: count,
+  onEvent: callback<Listener<RpcEvent>>(),
+};
+
+export function readRpcOptions(given: RpcClientOptions): RpcSettings {
+  const options = readOptions('createRpcClient', given, RPC_OPTIONS);
+  const { urls: servers, timeout: timeoutMs = 10_000 } = options;
+  const kinds = new Map(Object.entries({ ...RPC_METHODS, ...options.methods }));
   return {
     servers,
-    kindOf: methodTable(options.methods),
-    attempts: readCount('attempts', options.attempts ?? Math.max(3, servers.length)),
+    kindOf: (method) => kinds.get(method) ?? 'write',
+    attempts: options.attempts ?? Math.max(3, servers.length),
     timeoutMs,
-    deadlineMs: deadline === undefined ? Math.max(30_000, 3 * timeoutMs) : parseDelay('deadline', deadline),
-    hedgeAfterMs: hedgeAfter === undefined ? undefined : parseDelay('hedgeAfter', hedgeAfter),
-    batchSize: readCount('batchSize', options.batchSize ?? 100),
+    deadlineMs: options.deadline ?? Math.max(30_000, 3 * timeoutMs),
+    hedgeAfterMs: options.hedgeAfter,
+    batchSize: options.batchSize ?? 100,
     budget: new RetryBudget(),
     onEvent: options.onEvent,
   };
 }
 
-export function assertUrls(urls: readonly RpcUrl[]): readonly RpcUrl[] {
-  if (!Array.isArray(urls) || urls.length === 0) throw invalid('urls must be an array of one or more URLs.');
-  return urls;
-}
-
-export function readCount(name: string, value: number): number {
-  if (Number.isSafeInteger(value) && value > 0) return value;
-  throw invalid(`${name} must be a whole number above 0, not ${String(value)}.`);
-}
-
-function serverOf(given: RpcUrl): Server {
-  const options = typeof given === 'object' && given && !(given instanceof URL) ? given : { url: given };
-  assertMembers('An endpoint', options, ['url', 'headers', 'idempotencyKeys']);
+function serverOf(given: unknown, name: string): RpcServer {
+  const isBare = typeof given === 'string' || given instanceof URL;
+  const options = (
+    isBare ? { url: httpUrl(given, name) } : endpointOptions(given, name)
+  ) as RpcEndpointOptions;
   return {
-    endpoint: new Endpoint(options),
+    endpoint: new HttpEndpoint(options),
     honoursKeys: options.idempotencyKeys === true,
     avoidUntil: 0,
-    batchSize: Infinity,
   };
+}
+
+function methodKinds(value: unknown, name: string): Record<string, MethodKind> {
+  const kind = oneOf('read', 'write', 'signed', 'local');
+  const entries = Object.entries(anObject(value, name));
+  return Object.fromEntries(entries.map(([method, given]) => [method, kind(given, `${name}.${method}`)]));
 }

@@ -1,17 +1,17 @@
 import { invalid } from '../base/errors.js';
-import { subscribe } from './events.js';
-import { type Level, levelOf, SIGNALS, signalOf } from './signal.js';
+import { type LogLevel, levelOf, SIGNALS, subscribeToSignals } from './signal.js';
 
-/** As pino's. A level that it lacks is not logged. */
-export type Logger = Partial<Record<Level, (fields: object, message: string) => unknown>>;
+/** A logger in pino's style. Levels that it has no method for are skipped. */
+export type Logger = Partial<Record<LogLevel, (fields: object, message: string) => unknown>>;
 
-/** Logs each event: alarms as errors, doubts and failures as warnings, settlements as info, the rest as debug. Returns the undoing. */
+/**
+ * Logs each event: alarms as errors, doubts and failures as warnings, settlements as info, the rest as debug. Returns a
+ * function that stops the logging.
+ */
 export function logTo(logger: Logger): () => void {
   if (typeof (logger?.error ?? logger?.warn ?? logger?.info) !== 'function')
     throw invalid('logTo needs a logger, such as pino() or console.');
-  return subscribe((event) => {
-    const signal = signalOf(event);
-    if (!signal) return;
+  return subscribeToSignals((signal) => {
     const { name, subject, result, operationId, durationMs, detail } = signal;
     const [label] = SIGNALS[name];
     logger[levelOf(signal)]?.(

@@ -1,6 +1,6 @@
 /** Every event in one shape, for metrics, spans and logs. It has no key, scope, input, result or payload. */
 import { messageOf } from '../base/errors.js';
-import type { RetrysafeEvent } from './events.js';
+import { type RetrysafeEvent, subscribe } from './events.js';
 
 /** Each signal, with the name of its subject and what it counts. */
 export const SIGNALS = {
@@ -8,6 +8,7 @@ export const SIGNALS = {
   settlements: ['kind', 'Unknown records that were settled'],
   sweeps: [undefined, 'Records that sweeps removed'],
   alarms: [undefined, 'Alarms'],
+  flows: ['kind', 'Starts, pauses and endings of flows'],
   inserts: ['table', 'Calls of insertOnce'],
   transitions: ['table', 'Calls of transition'],
   client_attempts: ['origin', 'Requests of the retrying client'],
@@ -15,6 +16,7 @@ export const SIGNALS = {
   rpc_attempts: ['method', 'JSON-RPC requests'],
   sender_steps: ['kind', 'Steps of transfers and orders'],
   inbox_messages: ['consumer', 'Deliveries to an inbox'],
+  webhooks: ['kind', 'Arrivals and deliveries of queued webhooks'],
   relay_events: ['topic', 'Tries to publish an event of the outbox'],
 } as const;
 
@@ -30,9 +32,9 @@ export interface Signal {
   detail?: string;
 }
 
-export type Level = 'debug' | 'info' | 'warn' | 'error';
+export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
 
-const WORRYING = new Set([
+const WARNING_RESULTS = new Set([
   'unknown',
   'unavailable',
   'mismatch',
@@ -45,80 +47,66 @@ const WORRYING = new Set([
   'error',
 ]);
 
-export function levelOf({ name, result }: Signal): Level {
+export function levelOf({ name, result }: Signal): LogLevel {
   if (name === 'alarms') return 'error';
-  if (WORRYING.has(result)) return 'warn';
+  if (WARNING_RESULTS.has(result)) return 'warn';
   return name === 'settlements' ? 'info' : 'debug';
 }
 
-export function signalOf(event: RetrysafeEvent): Signal | undefined {
+/** Hears each event of this process as a signal. Returns a function that stops it. */
+export function subscribeToSignals(listener: (signal: Signal) => void): () => void {
+  return subscribe((event) => {
+    const { durationMs, operationId } = event as Pick<Signal, 'durationMs' | 'operationId'>;
+    const signal = signalOf(event);
+    if (signal) listener(Object.assign(signal, { durationMs, operationId }));
+  });
+}
+
+function signalOf(event: RetrysafeEvent): Signal | undefined {
   switch (event.source) {
     case 'ledger':
       return ledgerSignal(event);
-    case 'sql':
-      return {
-        name: event.type === 'transition' ? 'transitions' : 'inserts',
-        subject: event.table,
-        result: event.result,
-        durationMs: event.durationMs,
-      };
-    case 'client': {
-      const { origin: subject, durationMs, reason: detail } = event;
-      return event.type === 'attempt'
-        ? { name: 'client_attempts', subject, result: event.stage, durationMs, detail }
-        : { name: 'client_calls', subject, result: event.outcome, durationMs, detail };
+    case 'flow':
+      return { name: 'flows', subject: event.kind, result: event.type };
+    case 'sql': {
+      const name = event.type === 'transition' ? 'transitions' : 'inserts';
+      return { name, subject: event.table, result: event.result };
     }
+    case 'client':
+      return event.type === 'attempt'
+        ? { name: 'client_attempts', subject: event.origin, result: event.stage, detail: event.reason }
+        : { name: 'client_calls', subject: event.origin, result: event.outcome, detail: event.reason };
     case 'rpc':
       if (event.type === 'request') return undefined;
-      return {
-        name: 'rpc_attempts',
-        subject: event.method,
-        result: event.type,
-        operationId: event.operationId,
-        detail: event.reason,
-      };
+      return { name: 'rpc_attempts', subject: event.method, result: event.type, detail: event.reason };
     case 'sender':
       return {
         name: 'sender_steps',
         subject: event.kind,
         result: event.type,
-        operationId: event.operationId,
         detail: event.reason ?? event.hash,
       };
     case 'inbox':
       return { name: 'inbox_messages', subject: event.consumer, result: event.type, detail: errorOf(event) };
-    case 'relay':
-      return {
-        name: 'relay_events',
-        subject: 'event' in event ? event.event.topic : '',
-        result: event.type,
-        detail: errorOf(event),
-      };
+    case 'webhook':
+      return { name: 'webhooks', subject: event.kind, result: event.type };
+    case 'relay': {
+      const subject = 'event' in event ? event.event.topic : '';
+      return { name: 'relay_events', subject, result: event.type, detail: errorOf(event) };
+    }
   }
 }
 
 function ledgerSignal(event: Extract<RetrysafeEvent, { source: 'ledger' }>): Signal {
   switch (event.type) {
     case 'call':
-      return {
-        name: 'operations',
-        subject: event.kind,
-        result: event.result,
-        durationMs: event.durationMs,
-        operationId: event.operationId,
-      };
+      return { name: 'operations', subject: event.kind, result: event.result };
     case 'settled':
-      return {
-        name: 'settlements',
-        subject: event.kind,
-        result: event.outcome,
-        operationId: event.operationId,
-        detail: `by ${event.by}`,
-      };
+      return { name: 'settlements', subject: event.kind, result: event.outcome, detail: `by ${event.by}` };
     case 'swept':
       return { name: 'sweeps', result: 'removed', count: event.removed };
     case 'alarm':
-      return { name: 'alarms', result: event.code, operationId: event.operationId, detail: event.message };
+      return { name: 'alarms', result: event.code, detail: event.message };
   }
 }
 

@@ -1,6 +1,5 @@
 import { invalid } from '../base/errors.js';
-import { subscribe } from './events.js';
-import { levelOf, SIGNALS, signalOf } from './signal.js';
+import { levelOf, SIGNALS, subscribeToSignals } from './signal.js';
 
 /** `SpanStatusCode.ERROR`. */
 const ERROR = 2;
@@ -15,14 +14,12 @@ export interface TraceApi {
   };
 }
 
-/** Makes a span of each event, under the span that is active where the call was made. Returns the undoing. */
+/** Makes a span of each event, under the span that is active where the call was made. Returns a function that stops it. */
 export function traceTo(trace: TraceApi): () => void {
   if (typeof trace?.getTracer !== 'function')
     throw invalid('traceTo needs the `trace` of @opentelemetry/api.');
   const tracer = trace.getTracer('retrysafe');
-  return subscribe((event) => {
-    const signal = signalOf(event);
-    if (!signal) return;
+  return subscribeToSignals((signal) => {
     const { name, subject, result, operationId, durationMs = 0, detail } = signal;
     const [label] = SIGNALS[name];
     const now = Date.now();

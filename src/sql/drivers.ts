@@ -1,11 +1,18 @@
 /** Adapters for the drivers. Each describes the little that it uses, so none is a dependency. */
 import { invalid } from '../base/errors.js';
-import type { SqlSession } from '../ledger/store-transactions.js';
-import { withPlaceholders } from './identifiers.js';
+import type { SqlSession } from '../ledger/front.js';
+import { postgresText } from './dialects/postgres.js';
+import { withPlaceholders } from './tables.js';
 
 /** A pool or a client of `pg`. */
 export interface PgQueryable {
   query(sql: string, values?: unknown[]): Promise<{ rows: unknown[]; rowCount: number | null }>;
+}
+
+/** The `sql` of postgres.js: its root, a transaction, or a reserved connection. */
+export interface PostgresJsQueryable {
+  unsafe(sql: string, values: never): PromiseLike<unknown>;
+  typed(value: never, type: number): unknown;
 }
 
 /** A pool or a connection of `mysql2/promise`. */
@@ -42,6 +49,34 @@ export function fromPg<Client extends PgQueryable>(client: Client): SqlSession<C
     rows: async (sql, values) => (await query(sql, values)).rows as never[],
     run: async (sql, values) => (await query(sql, values)).rowCount ?? 0,
   };
+}
+
+export function fromPostgresJs<Client extends PostgresJsQueryable>(client: Client): SqlSession<Client> {
+  expectClient('fromPostgresJs', 'the sql of postgres.js, or of one of its transactions', client, 'unsafe');
+  const query = async (sql: string, values: unknown[] = []): Promise<unknown[] & { count: number | null }> =>
+    (await client.unsafe(withPlaceholders('postgres', sql), untypedValues(client, values) as never)) as never;
+  return {
+    client,
+    dialect: 'postgres',
+    isTransaction: () => !('reserve' in client),
+    rows: async (sql, values) => [...(await query(sql, values))] as never[],
+    run: async (sql, values) => (await query(sql, values)).count ?? 0,
+  };
+}
+
+export function isPostgresJs(client: unknown): client is PostgresJsQueryable {
+  return typeof client === 'function' && 'unsafe' in client;
+}
+
+/** Postgres infers the type of such a parameter from its place, as it does for one with none. */
+const UNKNOWN_TYPE = 705;
+
+/**
+ * Values as text for the server to read, as `pg` sends them. postgres.js would convert each by its column's type: it
+ * would quote JSON a second time, cut a timestamp to milliseconds, and under Drizzle fail on a `Date`.
+ */
+export function untypedValues(client: PostgresJsQueryable, values: unknown[]): unknown[] {
+  return values.map((value) => client.typed(postgresText(value) as never, UNKNOWN_TYPE));
 }
 
 export function fromMysql2<Client extends MysqlQueryable>(client: Client): SqlSession<Client> {

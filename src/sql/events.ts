@@ -8,7 +8,7 @@ export type SqlEvent = { source: 'sql'; table: string; durationMs: number } & (
     }
 );
 
-/** Runs `work`, and tells the stream its answer. */
+/** Runs `work`, and publishes an event with its answer. */
 export async function published<Answer extends { type: SqlEvent['result'] }>(
   type: SqlEvent['type'],
   table: string,

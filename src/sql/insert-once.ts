@@ -1,15 +1,15 @@
-import { invalid, type RetrysafeError } from '../base/errors.js';
-import { assertMembers } from '../base/members.js';
-import type { SqlSession } from '../ledger/store-transactions.js';
-import { assertSession, type Columns, columnsOf, inspectRow, keyOf } from './columns.js';
+import { invalid } from '../base/errors.js';
+import { listOf, readOptions, required, text } from '../base/options.js';
+import type { SqlSession } from '../ledger/front.js';
+import { assertSession, type Columns, columnsOf, columnValues, inspectRow, keyOf } from './columns.js';
+import { DIALECTS } from './dialects/index.js';
 import { published } from './events.js';
-import { quotedTable } from './identifiers.js';
-import { describingTable, holdsValues } from './same-values.js';
-import { hasSqlCode, hasSqlMessage } from './sql-errors.js';
+import { insertIfIndexed } from './mysql-insert.js';
+import { hasSqlCode } from './sql-errors.js';
+import { quotedTable } from './tables.js';
 
-/** A round is lost only if the row in the way is deleted before we can read it. */
+/** Another round is needed only if the conflicting row is deleted before we can read it. */
 const MAX_ROUNDS = 5;
-const POSTGRES_NO_SUCH_INDEX = '42P10';
 /** On Postgres and on MySQL. */
 const UNIQUE_VIOLATION = ['23505', '1062'];
 
@@ -22,6 +22,13 @@ export interface InsertOnce {
   /** Columns that may differ in a duplicate, such as a fresh id, a timestamp or a status that has moved on. */
   ignore?: string[];
 }
+
+const OPTIONS = {
+  table: required(text),
+  key: required(columnValues),
+  values: columnValues,
+  ignore: listOf(text),
+};
 
 export interface Inserted<Row> {
   /** `conflict` is the same key with other content. */
@@ -36,12 +43,13 @@ export async function insertOnce<Row = Columns>(
   insert: InsertOnce,
 ): Promise<Inserted<Row>> {
   assertSession('insertOnce', session);
-  assertMembers('insertOnce', insert, ['table', 'key', 'values', 'ignore']);
+  readOptions('insertOnce', insert, OPTIONS);
   return published('insert-once', insert.table, () => insertOrFind<Row>(session, insert));
 }
 
 async function insertOrFind<Row>(session: SqlSession, insert: InsertOnce): Promise<Inserted<Row>> {
   const { dialect } = session;
+  const rules = DIALECTS[dialect];
   const table = quotedTable(dialect, insert.table);
   const key = keyOf(dialect, insert.key);
   const others = Object.entries(insert.values ?? {}).filter(([name]) => !Object.hasOwn(insert.key, name));
@@ -55,16 +63,20 @@ async function insertOrFind<Row>(session: SqlSession, insert: InsertOnce): Promi
     values: row.map(([, value]) => value),
   };
   const findEarlier = async (): Promise<Inserted<Row> | undefined> => {
-    const same = await holdsValues(session, insert.table, [...key, ...content]);
+    const sameValue = await rules.sameValue(session, insert.table);
+    const tests = [...key, ...content].map(([name, value]) =>
+      value === null ? { sql: `${name} IS NULL`, values: [] } : sameValue([name, value]),
+    );
+    const same = {
+      sql: tests.map(({ sql }) => sql).join(' AND '),
+      values: tests.flatMap(({ values }) => values),
+    };
     const found = await inspectRow(session, table, key, { same });
     return found && { type: found.answers.same ? 'duplicate' : 'conflict', row: found.row as Row };
   };
   /** A racing duplicate may trip over another unique index first. With no row of our key, the violation stands. */
-  const excuse = async (error: unknown): Promise<Inserted<Row>> => {
-    if (
-      hasSqlCode(error, POSTGRES_NO_SUCH_INDEX) ||
-      hasSqlMessage(error, /ON CONFLICT clause does not match/)
-    )
+  const findDespite = async (error: unknown): Promise<Inserted<Row>> => {
+    if (await rules.lacksIndex?.(session, insert.table, Object.keys(insert.key), error))
       throw noIndex(insert);
     return (
       (hasSqlCode(error, ...UNIQUE_VIOLATION) && (await findEarlier().catch(() => undefined))) ||
@@ -73,13 +85,12 @@ async function insertOrFind<Row>(session: SqlSession, insert: InsertOnce): Promi
   };
 
   if (dialect === 'mysql') {
-    await assertMysqlIndex(session, insert);
-    // Neither INSERT IGNORE nor ON DUPLICATE KEY will do: both hide the violations of other constraints.
-    return session.run(statement.sql, statement.values).then(async (): Promise<Inserted<Row>> => {
-      const found = await inspectRow(session, table, key, {});
-      if (!found) throw invalid(`${insert.table} did not keep the key as given. Is a column too short?`);
-      return { type: 'inserted', row: found.row as Row };
-    }, excuse);
+    const plain = { table: insert.table, columns: Object.keys(insert.key), key, statement };
+    return insertIfIndexed(session, plain).then((inserted): Inserted<Row> => {
+      if (inserted === 'no-index') throw noIndex(insert);
+      if (!inserted) throw invalid(`${insert.table} did not keep the key as given. Is a column too short?`);
+      return { type: 'inserted', row: inserted as Row };
+    }, findDespite);
   }
 
   const sql = `${statement.sql} ON CONFLICT (${key.map(([name]) => name).join(', ')}) DO NOTHING RETURNING *`;
@@ -89,7 +100,7 @@ async function insertOrFind<Row>(session: SqlSession, insert: InsertOnce): Promi
       .then(
         async ([inserted]): Promise<Inserted<Row> | undefined> =>
           inserted ? { type: 'inserted', row: inserted } : findEarlier(),
-        excuse,
+        findDespite,
       );
     if (answer) return answer;
   }
@@ -98,21 +109,7 @@ async function insertOrFind<Row>(session: SqlSession, insert: InsertOnce): Promi
   );
 }
 
-/** Asked every time, since a table without the index would take duplicates in silence. */
-async function assertMysqlIndex(session: SqlSession, insert: InsertOnce): Promise<void> {
-  const table = describingTable(insert.table);
-  const names = Object.keys(insert.key);
-  const indexes = await session.rows(
-    `SELECT 1 FROM information_schema.statistics
-    WHERE ${table.sql} AND non_unique = 0 GROUP BY index_name
-    HAVING COUNT(*) = ${names.length} AND COUNT(sub_part) = 0
-      AND SUM(column_name IN (${names.map(() => '?').join(', ')})) = ${names.length}`,
-    [...table.values, ...names],
-  );
-  if (indexes.length === 0) throw noIndex(insert);
-}
-
-function noIndex({ table, key }: InsertOnce): RetrysafeError {
+function noIndex({ table, key }: InsertOnce): Error {
   return invalid(
     `${table} has no unique index on exactly (${Object.keys(key).join(', ')}), so duplicates could get in. Create one.`,
   );

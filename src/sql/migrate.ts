@@ -1,6 +1,6 @@
 import { messageOf, RetrysafeError } from '../base/errors.js';
-import type { Dialect, SqlSession } from '../ledger/store-transactions.js';
-import { assertKnownVersion } from '../ledger/versions.js';
+import { assertKnownVersion, type SqlSession } from '../ledger/front.js';
+import { DIALECTS } from './dialects/index.js';
 import { isMissingTable } from './sql-errors.js';
 import type { Tables } from './tables.js';
 
@@ -9,33 +9,6 @@ import type { Tables } from './tables.js';
  * roll DDL back, so there each statement must be safe to run again.
  */
 export type Migrations = (tables: Tables) => string[][];
-
-interface Locking {
-  /** Keeps other processes from migrating. */
-  lock(name: string): string[];
-  commit(name: string): string;
-  abort(name: string): string;
-}
-
-const releaseLock = (name: string): string => `DO RELEASE_LOCK(SHA2('${name}', 256))`;
-
-/** A name is letters, digits, underscores and a dot, so it can stand in the text. */
-const LOCKING: Record<Dialect, Locking> = {
-  postgres: {
-    lock: (name) => [
-      'BEGIN ISOLATION LEVEL READ COMMITTED',
-      `SELECT 1 FROM pg_advisory_xact_lock(hashtextextended('${name}', 0))`,
-    ],
-    commit: () => 'COMMIT',
-    abort: () => 'ROLLBACK',
-  },
-  mysql: {
-    lock: (name) => [`DO GET_LOCK(SHA2('${name}', 256), 3600)`],
-    commit: releaseLock,
-    abort: releaseLock,
-  },
-  sqlite: { lock: () => ['BEGIN IMMEDIATE'], commit: () => 'COMMIT', abort: () => 'ROLLBACK' },
-};
 
 /** The statements that bring a schema up from version `current`. Throws if that is newer than we know. */
 export function upgradeFrom(current: number, tables: Tables, migrations: Migrations): string[] {
@@ -80,17 +53,16 @@ export async function migrate(
 }
 
 async function upgrade(session: SqlSession, tables: Tables, migrations: Migrations): Promise<void> {
-  const locking = LOCKING[session.dialect];
   // Without the schema, so that two spellings of one table take one lock.
-  const name = tables.name.replace(/^.*\./, '');
+  const lock = DIALECTS[session.dialect].migrationLock(tables.name.replace(/^.*\./, ''));
   try {
-    for (const sql of [...locking.lock(name), createVersions(tables)]) await session.run(sql);
+    for (const sql of [...lock.take, createVersions(tables)]) await session.run(sql);
     // Another process may have done the work while we waited for the lock.
     for (const sql of upgradeFrom(await versionOf(session, tables), tables, migrations))
       await session.run(sql);
-    await session.run(locking.commit(name));
+    await session.run(lock.commit);
   } catch (error) {
-    await session.run(locking.abort(name)).catch(() => {});
+    await session.run(lock.abort).catch(() => {});
     throw error;
   }
 }

@@ -1,8 +1,9 @@
 /** Adapters for ORMs and query builders. Each takes a transaction or, for `insertOnce` and `transition`, the root. */
 import { invalid } from '../base/errors.js';
-import type { Dialect, SqlSession } from '../ledger/store-transactions.js';
-import { expectClient } from './drivers.js';
-import { withPlaceholders } from './identifiers.js';
+import type { Dialect, SqlSession } from '../ledger/front.js';
+import { postgresText } from './dialects/postgres.js';
+import { expectClient, fromPostgresJs, isPostgresJs } from './drivers.js';
+import { withPlaceholders } from './tables.js';
 
 interface DrizzleDatabase {
   execute(query: never): PromiseLike<unknown>;
@@ -50,6 +51,24 @@ interface PrismaDatabase {
   $executeRawUnsafe(sql: string, ...values: unknown[]): PromiseLike<number>;
 }
 
+interface Prisma8Database {
+  readonly raw: { sql(parts: never, ...values: never[]): { affectedCount(): { build(): unknown } } };
+  query(plan: never): PromiseLike<unknown[]>;
+  execute(plan: never): PromiseLike<{ affectedRows: number }>;
+  /** Only a transaction has it. */
+  readonly invalidated?: boolean;
+}
+
+interface SequelizeInstance {
+  getDialect(): string;
+  query(sql: string, options: never): Promise<unknown>;
+}
+
+/** Its types leave out the members that we use. */
+interface SequelizeTransaction {
+  afterCommit(hook: never): void;
+}
+
 /** On Postgres and MySQL. Its SQLite transactions are synchronous: use `fromSqlite(db.$client)` there. */
 export function fromDrizzle<Client extends DrizzleDatabase>(
   client: Client,
@@ -57,6 +76,8 @@ export function fromDrizzle<Client extends DrizzleDatabase>(
 ): SqlSession<Client> {
   expectClient('fromDrizzle', 'a Drizzle transaction or database, on Postgres or MySQL', client, 'execute');
   expectClient('fromDrizzle', 'the `sql` of drizzle-orm as its second argument', sql, 'param');
+  const driver = (client as { session?: { client?: unknown } }).session?.client;
+  if (isPostgresJs(driver)) return { ...fromPostgresJs(driver), client };
   const execute = (text: string, values: unknown[] = []): PromiseLike<unknown> => {
     const parts = text.split('?') as unknown as TemplateStringsArray;
     return client.execute(sql(parts, ...values.map((value) => sql.param(value))) as never);
@@ -114,7 +135,91 @@ export function fromTypeorm<Client extends TypeormManager>(client: Client): SqlS
   };
 }
 
-export function fromPrisma<Client extends PrismaDatabase>(client: Client): SqlSession<Client> {
+/** On Postgres and MySQL. Takes a `Transaction`, or the `Sequelize` instance. */
+export function fromSequelize<Client extends SequelizeInstance | SequelizeTransaction>(
+  client: Client,
+): SqlSession<Client> {
+  const { sequelize: owner } = Object(client) as { sequelize?: SequelizeInstance };
+  const transaction = 'afterCommit' in Object(client) ? (client as { finished?: string }) : undefined;
+  const sequelize = (transaction ? owner : client) as SequelizeInstance;
+  expectClient('fromSequelize', 'a Sequelize transaction or instance', sequelize, 'getDialect');
+  const dialect = dialectNamed(sequelize.getDialect());
+  // No store can take a handle of its `sqlite3`.
+  if (dialect === 'sqlite')
+    throw invalid(
+      "fromSequelize works on Postgres and MySQL. Its SQLite and the store's would not see each other's locks.",
+    );
+  const query = async (
+    type: 'SELECT' | 'BULKUPDATE',
+    text: string,
+    values: unknown[] = [],
+  ): Promise<unknown> => {
+    // Sequelize would store a backslash and a zero instead, and so merge two keys.
+    if (dialect === 'postgres' && values.some((value) => typeof value === 'string' && value.includes('\0')))
+      throw invalid('Postgres cannot store text with a NUL character.');
+    // These override the instance's defaults. With replicas, a SELECT would otherwise go to one.
+    const options = {
+      type,
+      transaction,
+      useMaster: true,
+      raw: true,
+      plain: false,
+      nest: false,
+      returning: false,
+    };
+    if (values.length === 0) return sequelize.query(text, options as never);
+    return sequelize.query(withSequelizeBinds(text), { ...options, bind: values } as never);
+  };
+  return {
+    client,
+    dialect,
+    isTransaction: () => transaction !== undefined && !transaction.finished,
+    rows: (sql, values) => query('SELECT', sql, values) as Promise<never[]>,
+    run: async (sql, values) => Number(await query('BULKUPDATE', sql, values)) || 0,
+  };
+}
+
+/** Sequelize takes `$1` on every database, and `$$` for a dollar sign that would start such a name. */
+function withSequelizeBinds(sql: string): string {
+  const escaped = sql.replace(/\B\$(?:\$|\w+)/g, (name) => name.replaceAll('$', () => '$$'));
+  return withPlaceholders('postgres', escaped);
+}
+
+/** For Prisma 7, and on Postgres for Prisma 8. */
+export function fromPrisma<Client extends PrismaDatabase | Prisma8Database>(
+  client: Client,
+): SqlSession<Client> {
+  const isVersion8 = typeof (client as Prisma8Database | undefined)?.raw?.sql === 'function';
+  return {
+    ...(isVersion8 ? fromPrisma8(client as Prisma8Database) : fromPrisma7(client as PrismaDatabase)),
+    client,
+  };
+}
+
+function fromPrisma8(client: Prisma8Database): SqlSession {
+  /** A plan that declares no columns gives its rows as the server's text. Text is also the one value that gets no cast. */
+  const planOf = (sql: string, values: unknown[] = []): never => {
+    const texts = values.map(postgresText);
+    let at = 0;
+    const parts = sql.replaceAll('?', () => (texts[at++] === null ? 'NULL' : '?')).split('?');
+    const bound = texts.filter((text) => text !== null);
+    return client.raw
+      .sql(parts as never, ...(bound as never[]))
+      .affectedCount()
+      .build() as never;
+  };
+  const { target } = (planOf('SELECT') as { meta: { target: string } }).meta;
+  if (target !== 'postgres') throw invalid(`retrysafe works with Prisma 8 on Postgres, not on ${target}.`);
+  return {
+    client,
+    dialect: 'postgres',
+    isTransaction: () => client.invalidated === false,
+    rows: async (sql, values) => (await client.query(planOf(sql, values))) as never[],
+    run: async (sql, values) => (await client.execute(planOf(sql, values))).affectedRows,
+  };
+}
+
+function fromPrisma7(client: PrismaDatabase): SqlSession {
   expectClient('fromPrisma', 'a Prisma transaction or client', client, '$queryRawUnsafe');
   const dialect = dialectNamed(String((client as { _activeProvider?: unknown })._activeProvider));
   return {

@@ -1,11 +1,19 @@
 import { invalid, RetrysafeError } from '../base/errors.js';
-import { assertMembers } from '../base/members.js';
-import type { SqlSession } from '../ledger/store-transactions.js';
-import { assertSession, type Columns, columnsOf, equalities, inspectRow, keyOf } from './columns.js';
+import { matching, members, oneOrMore, readOptions, required, text } from '../base/options.js';
+import type { SqlSession } from '../ledger/front.js';
+import {
+  assertSession,
+  type Columns,
+  columnsOf,
+  columnValues,
+  equalities,
+  inspectRow,
+  keyOf,
+} from './columns.js';
 import { published } from './events.js';
-import { quoted, quotedTable } from './identifiers.js';
+import { quoted, quotedTable } from './tables.js';
 
-/** A round is lost only if the row reaches the right state between our update and our look at it. */
+/** Another round is needed only if the row reaches the right state between our update and our look at it. */
 const MAX_ROUNDS = 5;
 
 type Status = string | number;
@@ -24,6 +32,19 @@ export interface Transition {
   version?: { column?: string; expected: number | bigint | string };
 }
 
+const scalar = matching('text or a number', (value) =>
+  ['string', 'number', 'bigint', 'boolean'].includes(typeof value),
+);
+const OPTIONS = {
+  table: required(text),
+  key: required(columnValues),
+  column: text,
+  from: required(oneOrMore(scalar)),
+  to: required(scalar),
+  set: columnValues,
+  version: members({ column: text, expected: required(scalar) }),
+};
+
 export type Transitioned<Row> =
   { type: 'advanced' | 'not-found' } | { type: 'already-done' | 'illegal-state' | 'stale-version'; row: Row };
 
@@ -33,7 +54,7 @@ export async function transition<Row = Columns>(
   move: Transition,
 ): Promise<Transitioned<Row>> {
   assertSession('transition', session);
-  assertMembers('transition', move, ['table', 'key', 'column', 'from', 'to', 'set', 'version']);
+  readOptions('transition', move, OPTIONS);
   return published('transition', move.table, () => advance<Row>(session, move));
 }
 
@@ -41,12 +62,7 @@ async function advance<Row>(session: SqlSession, move: Transition): Promise<Tran
   const { dialect } = session;
   const { column = 'status', to, version } = move;
   const from = [move.from].flat();
-  if (from.length === 0 || [...from, to].some((status) => status === undefined || status === null)) {
-    throw invalid('transition needs "from" and "to".');
-  }
   if (from.includes(to)) throw invalid(`"from" must not hold "to" (${to}): every retry would advance again.`);
-  if (version !== undefined && (version?.expected ?? null) === null)
-    throw invalid('"version" needs "expected".');
 
   const table = quotedTable(dialect, move.table);
   const key = keyOf(dialect, move.key);

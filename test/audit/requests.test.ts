@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { Session } from '../../src/audit/probe/session.js';
-import { checkHost } from '../../src/audit/probe/target.js';
+import { ProbeSession } from '../../src/audit/probe/session.js';
+import { checkTargets } from '../../src/audit/probe/settings.js';
 import { Redactor } from '../../src/audit/report/redact.js';
 import { startApi } from '../support/api.js';
 import {
@@ -137,7 +137,7 @@ test("a count URL on another origin is not sent the API's credentials", async ()
   const api = await shop((place) => place);
   const counter = await serveRoutes({ 'GET /count': () => [200, api.orders.length] });
   const { verdict } = await probeOne(ordersDocument(), api.url, {
-    counter: { url: new URL(`${counter.url}/count`) },
+    countUrl: new URL(`${counter.url}/count`),
   });
   expect(verdict).toBe('unsafe');
   expect(counter.calls.filter(({ user }) => user)).toEqual([]);
@@ -146,7 +146,7 @@ test("a count URL on another origin is not sent the API's credentials", async ()
 test("no more is written than the plan's limit", async () => {
   const api = await startApi();
   const settings = settingsFor(api.url);
-  const session = new Session(settings, new Redactor(settings), 9);
+  const session = new ProbeSession({ maxWrites: 9 }, settings, new Redactor(settings));
   const request = { origin: api.url, method: 'POST', url: '/orders', headers: {}, body: Buffer.from('{}') };
   await session.sendTogether(request);
   await session.send('the ninth', request);
@@ -168,7 +168,7 @@ test.for([
   ['https://api.example.com', ['api.example.com:443'], true],
   ['https://api.example.com', ['api.example.com:8443'], false],
 ])('%s with --allow-host %j may be probed: %s', ([url, allowed, may]) => {
-  const check = () => checkHost(new URL(url), allowed);
+  const check = () => checkTargets({ url: new URL(url), allowedHosts: allowed });
   if (may) expect(check).not.toThrow();
   else expect(check).toThrow('--allow-host');
 });

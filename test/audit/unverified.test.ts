@@ -141,8 +141,8 @@ test('a count of reads is not taken for an effect', async () => {
 
 test('a base path that --url lacks is pointed out', async () => {
   const api = await serveRoutes({});
-  const { warnings } = await probe({ ...keyed, servers: [{ url: 'https://example.com/v1' }] }, api.url);
-  expect(warnings).toEqual([expect.stringContaining('under /v1')]);
+  const { incomplete } = await probe({ ...keyed, servers: [{ url: 'https://example.com/v1' }] }, api.url);
+  expect(incomplete).toContain('under /v1');
 });
 
 describe('refunds behind an order that shows only its status are unverified', () => {

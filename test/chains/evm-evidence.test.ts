@@ -1,7 +1,7 @@
 import { generatePrivateKey, privateKeyToAccount } from 'viem/accounts';
 import { expect, test } from 'vitest';
 import { freePort } from '../support/api.js';
-import { ETHER, evmBench, FINALITY, newAddress, startChain } from '../support/evm.js';
+import { ETHER, evmBench, FINALITY, newAddress, ON_HARDHAT, startChain } from '../support/evm.js';
 import { loseRequest, rpcError } from '../support/rpc-server.js';
 import { passes, track } from '../support/senders.js';
 
@@ -163,7 +163,8 @@ test.each([
     error: expect.stringContaining('is in block 1'),
   });
   expect(await chain.pool()).toEqual([]);
-  node.rules = { eth_getTransactionReceipt: noReceipt };
+  // Hardhat has no eth_getBlockReceipts.
+  node.rules = ON_HARDHAT ? {} : { eth_getTransactionReceipt: noReceipt };
   expect(await sender.send({ ...pay, ...finalized })).toMatchObject({ status: 'success', blockNumber: 1 });
   expect(await chain.balance(to)).toBe(ETHER);
 });
@@ -182,19 +183,22 @@ test("the hash in the block is another process's replacement, and no stranger's"
   expect([await signed(pay.key), await chain.pool()]).toMatchObject([[{ nonce: 0 }, { cancel: true }], []]);
 });
 
-test('an anvil that has pruned the block proves nothing, so the transfer stays unknown', async () => {
-  const flags = ['--transaction-block-keeper', '2'];
-  const { chain, sender, open, pay, to, record } = await evmBench({}, { flags });
-  await sender.send({ ...pay, ...submitted });
-  await sender.close();
-  for (let block = 0; block < 12; block++) await chain.mine();
-  const restarted = await open();
-  await passes(restarted);
-  await chain.mine();
-  await passes(restarted);
-  expect(await record(pay.key)).toMatchObject({ state: 'unknown', saved: { signed: [{ nonce: 0 }] } });
-  expect([await chain.balance(to), await chain.pool()]).toEqual([ETHER, []]);
-});
+test.skipIf(ON_HARDHAT)(
+  'an anvil that has pruned the block proves nothing, so the transfer stays unknown',
+  async () => {
+    const flags = ['--transaction-block-keeper', '2'];
+    const { chain, sender, open, pay, to, record } = await evmBench({}, { flags });
+    await sender.send({ ...pay, ...submitted });
+    await sender.close();
+    for (let block = 0; block < 12; block++) await chain.mine();
+    const restarted = await open();
+    await passes(restarted);
+    await chain.mine();
+    await passes(restarted);
+    expect(await record(pay.key)).toMatchObject({ state: 'unknown', saved: { signed: [{ nonce: 0 }] } });
+    expect([await chain.balance(to), await chain.pool()]).toEqual([ETHER, []]);
+  },
+);
 
 test('a node with no old state is scanned for the stranger, and one with no old blocks leaves it to another', async () => {
   const { chain, node, sender, open, pay, to, record } = await withUnsent();

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { toHex } from '../../src/chains/evm/hex.js';
-import { ETHER, evmBench, FINALITY, GWEI, newAddress } from '../support/evm.js';
+import { toHex } from '../../src/senders/evm/hex.js';
+import { ETHER, evmBench, FINALITY, GWEI, newAddress, ON_HARDHAT } from '../support/evm.js';
 import { gate } from '../support/gate.js';
 import { loseRequest, rpcError } from '../support/rpc-server.js';
 import { passes } from '../support/senders.js';
@@ -210,7 +210,8 @@ test('a cancel can lose the race, and says so', async () => {
 });
 
 test.each([
-  ['with', {}, 16],
+  // Hardhat has no eth_getBlockReceipts.
+  ...(ON_HARDHAT ? [] : [['with', {}, 16]]),
   ['without', { eth_getBlockReceipts: () => Promise.reject(rpcError(-32601, 'no such method')) }, 20],
 ])(
   "watching 1,000 pending transfers costs calls by the block (%s a block's receipts)",

@@ -1,23 +1,24 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { deliveryOf } from '../../src/chains/evm/delivery.js';
-import { bumpedFees, firstFees, isWorthBumping } from '../../src/chains/evm/fees.js';
+import { broadcastResultOf } from '../../src/senders/evm/broadcast-result.js';
+import { bumpedFees, firstFees, isWorthBumping } from '../../src/senders/evm/fees.js';
 
 test.each(
   Object.entries({
     known: ['already known', 'transaction already imported', 'Known transaction: 0xab', 'AlreadyKnown'],
     'nonce-used': ['nonce too low: next nonce 5, tx nonce 4', 'OldNonce', 'invalid transaction nonce'],
-    'slot-held': [
+    'no-funds': ['insufficient funds for gas * price + value', 'Upfront cost exceeds account balance'],
+    underpriced: [
       'replacement transaction underpriced',
       'could not replace existing tx',
       'ReplacementNotAllowed',
+      'transaction underpriced',
+      'max fee per gas less than block base fee',
     ],
-    'no-funds': ['insufficient funds for gas * price + value', 'Upfront cost exceeds account balance'],
-    underpriced: ['transaction underpriced', 'max fee per gas less than block base fee'],
     refused: ['txpool is full', 'transaction indexing is in progress', 'unknown transaction type'],
   }),
 )("nodes' texts for %s", (delivery, texts) => {
-  expect(texts.map(deliveryOf)).toEqual(texts.map(() => delivery));
+  expect(texts.map(broadcastResultOf)).toEqual(texts.map(() => delivery));
 });
 
 const wei = fc.bigInt({ min: 0n, max: 10n ** 12n });

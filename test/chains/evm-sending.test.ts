@@ -1,5 +1,5 @@
 import { Wallet } from 'ethers';
-import { getAddress } from 'viem';
+import { getAddress, keccak256 } from 'viem';
 import { generatePrivateKey, privateKeyToAccount } from 'viem/accounts';
 import { expect, test } from 'vitest';
 import { applied, notApplied } from '../../src/index.js';
@@ -64,9 +64,8 @@ test('the bytes and their hash are in the store before a node sees them, and the
     return real();
   };
   const { hash } = await sender.send({ ...pay, ...submitted });
-  expect(stored).toMatchObject([
-    { hash, bytes: await chain.call('eth_getRawTransactionByHash', hash), nonce: 0 },
-  ]);
+  expect(stored).toMatchObject([{ hash, nonce: 0 }]);
+  expect(await chain.pool()).toMatchObject([{ hash: keccak256(stored[0].bytes) }]);
   const { records } = await store.list({ limit: 10 });
   expect(records.map(({ notes }) => Buffer.from(notes).toString()).join()).not.toContain(
     chain.privateKey.slice(2),
@@ -93,9 +92,19 @@ test('a claim that lands though its caller was refused is freed, and never sent'
     throw new Error('the reply was lost');
   };
   await expect((await open({ ledger })).send(pay)).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE' });
-  link.write = store.write;
+  // Its process cannot take the claim back, so another sender finds it.
+  link.write = () => Promise.reject(new Error('the store is out of reach'));
   await expect.poll(() => heard('not-applied').length + heard('signed').length).toBeGreaterThan(0);
   expect([await record(pay.key), node.count('eth_sendRawTransaction')]).toEqual([undefined, 0]);
+});
+
+test('such a claim is taken back as soon as the store answers, without a wait for its lease', async () => {
+  const { node, open, ledger, link, store, pay, record } = await evmBench({}, { ledger: { lease: '1h' } });
+  link.write = (writes) => store.write(writes).then(() => Promise.reject(new Error('the reply was lost')));
+  await expect((await open({ ledger })).send(pay)).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE' });
+  link.write = store.write;
+  await expect.poll(() => record(pay.key)).toBeUndefined();
+  expect(node.count('eth_sendRawTransaction')).toBe(0);
 });
 
 test('after a lost answer, a second endpoint says that the nonce is too low, and the transfer is a success', async () => {
@@ -104,7 +113,9 @@ test('after a lost answer, a second endpoint says that the nonce is too low, and
     loseAnswer(params, () => real().then(() => chain.mine()));
   const second = await chain.front();
   expect(await (await open({ urls: [node.url, second.url] })).send(pay)).toMatchObject({ status: 'success' });
-  await expect.poll(() => heard('send-failed')).toMatchObject([{ reason: 'nonce too low' }]);
+  await expect
+    .poll(() => heard('send-failed'))
+    .toMatchObject([{ reason: expect.stringMatching(/nonce too low/i) }]);
   expect([await chain.balance(to), await chain.pool()]).toEqual([ETHER, []]);
 });
 
@@ -312,6 +323,7 @@ test('bad input is refused by name, and leaves no record', async () => {
   const checksummed = '0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed';
   const cases = [
     [{ key: '' }, 'key'],
+    [{ scope: undefined }, 'scope is undefined'],
     [{ to: undefined }, 'to must be an address'],
     [{ to: checksummed.replace('aA', 'Aa') }, 'checksum'],
     [{ to: null }, 'no code'],
@@ -322,13 +334,15 @@ test('bad input is refused by name, and leaves no record', async () => {
     [{ data: `0x${'00'.repeat(200_000)}` }, 'data may have'],
     [{ amount: 1n }, '"amount"'],
     [{ nonce: 1 }, '"nonce"'],
-    [{ gas: 21_000, data: '0x01' }, 'gas must be 21016'],
+    [{ gas: 21_000, data: '0x01' }, 'gas must be 21040'],
     [{ confirmations: 'safe' }, 'confirmations'],
   ];
   for (const [change, words] of cases) {
     const refusal = { code: 'INVALID_ARGUMENT', message: expect.stringContaining(words) };
     await expect(sender.send({ ...pay, ...change })).rejects.toMatchObject(refusal);
   }
+  await expect(sender.cancel({ key: pay.key, scope: undefined })).rejects.toThrow('scope is undefined');
+  await expect(open({ onEvent: 'log' })).rejects.toThrow('onEvent');
   await expect(open({ urls: [] })).rejects.toThrow('urls');
   await expect(open({ account: { address: checksummed } })).rejects.toThrow('account');
   expect(await all(ledger.list())).toEqual([]);

@@ -2,8 +2,8 @@
 import { createKeyPairSignerFromPrivateKeyBytes } from '@solana/kit';
 import { privateKeyToAccount } from 'viem/accounts';
 import { expect, test } from 'vitest';
-import { hyperliquid } from '../../src/exchange/hyperliquid.js';
-import { binanceSpot, createExchangeSender } from '../../src/exchange/index.js';
+import { hyperliquid } from '../../src/senders/exchanges/hyperliquid.js';
+import { binanceSpot, createExchangeSender } from '../../src/senders/exchanges/index.js';
 import { freePort } from '../support/api.js';
 import { ETHER, evmBench } from '../support/evm.js';
 import { senderBench } from '../support/senders.js';

@@ -1,7 +1,7 @@
 // A process that pays everyone on a list, and ends when nothing of its account's is unfinished.
 import { privateKeyToAccount } from 'viem/accounts';
-import { createEvmSender } from '../../src/chains/evm/index.js';
 import { openLedger } from '../../src/index.js';
+import { createEvmSender } from '../../src/senders/evm/index.js';
 import { sqliteStore } from '../../src/stores/sqlite/index.js';
 
 const { url, path, privateKey, payouts } = JSON.parse(process.argv[2]);

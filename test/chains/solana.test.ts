@@ -3,12 +3,10 @@ import { expect, test } from 'vitest';
 import { all } from '../support/ledger.js';
 import { loseAnswer, rpcError, startRpcServer } from '../support/rpc-server.js';
 import { passes, track } from '../support/senders.js';
-import { FINALITY, LIFETIME, newAddress, SOL, solanaBench, startCluster } from '../support/solana.js';
+import { EXPIRY, FINALITY, newAddress, SOL, solanaBench, startCluster } from '../support/solana.js';
 
 const submitted = { commitment: 'submitted' };
 const finalized = { commitment: 'finalized' };
-/** Blocks after which the finalized height is past a blockhash's lifetime, and the margin. */
-const EXPIRY = LIFETIME + 11 + FINALITY;
 const swallow = () => 'a signature';
 const noStatuses =
   (slotOf = (slot) => slot) =>
@@ -251,6 +249,7 @@ test('bad input, a bad nonce account, too large a transaction and another cluste
   };
   const cases = [
     [{ ...pay, to: '0xabc' }, 'to must be'],
+    [{ ...pay, scope: undefined }, 'scope is undefined'],
     [{ ...pay, lamports: 0.5 }, 'lamports'],
     [{ ...pay, lamports: 2n ** 64n }, 'lamports'],
     [{ ...pay, instructions: [memo] }, 'not both'],
@@ -271,7 +270,8 @@ test('bytes are resent through the endpoint that works, when the first answers o
   const { cluster, node, sender, open, pay } = await solanaBench();
   await sender.close();
   const broken = await startRpcServer(() => Promise.reject(rpcError(-32603, 'Internal error')));
-  await (await open({ urls: [broken.url, node.url] })).send({ ...pay, ...submitted });
+  const { genesisHash } = cluster;
+  await (await open({ urls: [broken.url, node.url], genesisHash })).send({ ...pay, ...submitted });
   expect(cluster.inbox.length).toBeGreaterThan(0);
 });
 

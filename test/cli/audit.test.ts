@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { file, KEY, openApi, ordersDocument, write } from '../audit/harness.js';
 import { recorded, shop } from '../audit/shops.js';
+import { serve } from '../support/api.js';
 import { cli, launchCli, startGateway } from '../support/cli.js';
 import { launchScript } from '../support/processes.js';
 import { scratch } from '../support/scratch.js';
@@ -19,7 +20,7 @@ test('a document alone gives a table, or JSON, and exit code 0', async () => {
   const path = file(ordersDocument());
   const table = await cli('audit', path);
   expect(table).toMatchObject({ code: 0, stderr: '' });
-  expect(table.stdout).toMatch(/POST \/orders +unverified +with header Idempotency-Key +insert/);
+  expect(table.stdout).toMatch(/POST \/orders +low +unverified +with header Idempotency-Key +insert/);
   expect(table.stdout).toContain('7. What are the window');
   expect(JSON.parse((await cli('audit', path, '--format', 'json')).stdout).operations).toMatchObject([
     {
@@ -99,8 +100,76 @@ test('a command can count the effects, and one that fails leaves the write unver
     stdout: expect.stringContaining('the count command rose by 1'),
   });
   const broken = await count('exit 3 # hunter2');
-  expect(broken).toMatchObject({ code: 0, stdout: expect.stringContaining('it exited with 3') });
+  expect(broken).toMatchObject({ code: 3, stdout: expect.stringContaining('it exited with 3') });
   expect(broken.stdout + broken.stderr).not.toContain('hunter2');
+});
+
+test.for([
+  ['hangs up on every request', (request) => request.socket.destroy(), 'did not answer'],
+  ['is down behind its proxy', (_, response) => response.writeHead(502).end(), 'No write could be tested'],
+  ['refuses the credentials', (_, response) => response.writeHead(401).end(), 'No write could be tested'],
+])('probing an API that %s fails, with exit code 3', async ([, listener, cause]) => {
+  const { code, stdout, stderr } = await cli(
+    'audit',
+    file(ordersDocument()),
+    ...probing(await serve(listener)),
+  );
+  expect([code, stderr]).toEqual([3, expect.stringContaining(cause)]);
+  expect(stdout).not.toContain('0 unsafe');
+});
+
+test('probing fails when nothing listens', async () => {
+  const api = launchScript('examples/shop-api.ts', ['0']);
+  const [url] = await api.printed(/http:\S+/);
+  api.child.kill();
+  await api.exited;
+  expect(await cli('audit', file(ordersDocument()), ...probing(url))).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining('ECONNREFUSED'),
+  });
+});
+
+test('probing fails when the API goes away after some probes have passed', async () => {
+  let writes = 0;
+  const api = await shop((place) => (call) => {
+    if (++writes > 3) call.response.destroy();
+    return recordedOnce(place, call);
+  });
+  const once = new Map();
+  const recordedOnce = (place, call) => once.get(call.key) ?? once.set(call.key, place(call)).get(call.key);
+  const { code, stdout } = await cli('audit', file(ordersDocument()), ...probing(api.url));
+  expect([code, stdout]).toEqual([3, expect.stringContaining('passed, repeat')]);
+});
+
+test('a baseline lets known risks pass, and fails on a new one or a lost key', async () => {
+  const baseline = scratch('baseline.json');
+  const paths = { '/carts/{id}/items': { post: {} }, '/orders': { post: write({}, KEY) } };
+  const check = (changed) => cli('audit', file(openApi(changed)), '--baseline', baseline);
+  expect(await check(paths)).toMatchObject({ code: 2, stderr: expect.stringContaining('Cannot read') });
+  expect((await cli('audit', file(openApi(paths)), '--save-baseline', baseline)).code).toBe(0);
+  const saved = readFileSync(baseline, 'utf8');
+  expect(JSON.parse(saved)).toEqual({ acceptedWithoutKey: ['POST /carts/{id}/items'] });
+
+  writeFileSync(baseline, `\ufeff${saved.replaceAll('\n', '\r\n')}`);
+  const harmless = {
+    '/carts/{cartId}/items': { post: {} },
+    '/orders/search': { post: {} },
+    '/refunds': { post: write({}, KEY) },
+  };
+  expect(await check(harmless)).toMatchObject({ code: 0, stderr: '' });
+  const worse = await check({ ...paths, '/orders': { post: {} }, '/wallets/{id}/deposit': { post: {} } });
+  expect(worse.code).toBe(1);
+  expect(worse.stderr.match(/POST \S+/g)).toEqual(['POST /orders', 'POST /wallets/{id}/deposit']);
+});
+
+test('a document alone leads with the risk, folds its warnings, and says how to get a verdict', async () => {
+  const parameters = ['a', 'b', 'c'].map((name) => ({ $ref: `#/${name}` }));
+  const path = file(openApi({ '/search': { post: { parameters } }, '/orders': { post: {} } }));
+  const { stdout, stderr } = await cli('audit', path);
+  expect(stdout).toMatch(/^1 write looks like an insert.*POST \/orders +HIGH.*POST \/search +low.*--probe/s);
+  expect(stdout).not.toContain('0 unsafe');
+  expect(stderr).toBe('retrysafe: warning: #/a leads nowhere. --explain lists 2 more.\n');
+  expect((await cli('audit', path, '--explain')).stderr).toContain('#/c leads nowhere');
 });
 
 test('no report holds a credential, even one that the API echoes', async () => {
@@ -162,6 +231,9 @@ test.for(
     [(url) => [...probing(url), '--path', 'id'], 'NAME=VALUE'],
     [(url) => [...probing(url), '--output', scratch('missing/report.html')], 'Cannot write'],
     [(url, path) => [...probing(url), '--output', path], 'would overwrite the document'],
+    [(_, path) => ['--save-baseline', path], 'overwrite the document'],
+    [(_, path) => ['--baseline', path], 'is not a baseline'],
+    [(_, path) => ['--baseline', path, '--save-baseline', scratch('new.json')], 'not both'],
   ].map(([flags, cause]) => ({ flags, cause })),
 )('exit code 2, with nothing sent: $cause', async ({ flags, cause }) => {
   const [api, path] = [await shop(none), file(ordersDocument())];

@@ -67,6 +67,18 @@ test('a person can give the response that retries get', async () => {
   expect((await cli('ops', 'show', id, '--store', store)).stdout).toContain('seen on the statement');
 });
 
+test('a key that is given for an id changes nothing, and the error says how to get the id', async () => {
+  const { store, ops } = await storeWith((ledger) =>
+    ledger.run({ kind: 'k', key: 'order-1' }, timeOut).catch(() => {}),
+  );
+  for (const [command, ...flags] of [['show'], ['resolve', '--not-applied'], ['forget', '--reason', 'a bug']])
+    expect(await ops(command, 'order-1', ...flags)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('"ops find" gives its id'),
+    });
+  expect(await listOps(store)).toMatchObject([{ key: 'order-1', state: 'unknown' }]);
+});
+
 test('show keeps the result hidden until asked, and keys cannot steer the terminal', async () => {
   const { store, ops } = await storeWith((ledger) =>
     ledger.run({ kind: 'k', key: 'a\x1b[2J\nb' }, () => ({ iban: 'DE01', wei: 1n })),
@@ -95,7 +107,7 @@ test('a filter resolves nothing without --yes, and then only its unknown matches
     code: 2,
     stderr: expect.stringContaining('--yes to resolve these 2'),
   });
-  expect((await resolve('--yes', '--older-than', '1h')).stdout).toContain('0 operations');
+  expect((await resolve('--yes', '--older-than', '1h')).stdout).toContain('Resolved 0 operations');
   expect(await listOps(store)).toHaveLength(5);
   expect(await resolve('--yes')).toMatchObject({ code: 0 });
   expect((await listOps(store)).map(({ kind, key }) => `${kind} ${key}`)).toEqual([

@@ -1,6 +1,6 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { parseDestination } from '../../src/cli/relay-brokers.js';
+import { parseDestination } from '../../src/cli/relay/brokers.js';
 import { startApi } from '../support/api.js';
 import { cli, launchCli, routes, startGateway } from '../support/cli.js';
 import { send } from '../support/client.js';
@@ -22,6 +22,8 @@ test.for(
     [() => [...UPSTREAM, '--prot', '1'], "unknown option '--prot'"],
     [() => [...UPSTREAM, '--port', '80a'], '--port must be a whole number'],
     [() => [...UPSTREAM, '--host', ''], '--host must not be empty'],
+    // It is loopback, but not by a name that says so.
+    [() => [...UPSTREAM, '--host', '127.1'], 'A gateway on 127.1 needs --store'],
     [() => [...UPSTREAM, '--lease', '30'], '--lease must be a positive duration'],
     [
       () => [...UPSTREAM, '--store', file('These are my notes, long enough to be no empty database.')],
@@ -34,9 +36,10 @@ test.for(
     [() => [...UPSTREAM, '--config', file('')], '"routes"'],
     [
       () => [...UPSTREAM, ...routes({ path: '/a', repeatible: true })],
-      'routes[0]: Unrecognized key: "repeatible"',
+      'routes[0] has no option "repeatible"',
     ],
     [() => [...UPSTREAM, ...routes({ path: '/a', window: 30 })], 'routes[0].window'],
+    [() => [...UPSTREAM, '--not-applied', '401,200'], '--not-applied must be a whole number from 300 to 599'],
     [() => [...UPSTREAM, ...routes({ path: '/a', key: 'id' })], '{ field: NAME }'],
     [() => [...UPSTREAM, ...routes({ path: '/a', key: { param: 'id' } })], 'no :id in its path'],
     [() => [...UPSTREAM, ...routes({ path: '/a', eventId: { field: 'id' } })], 'needs "onUnknown"'],
@@ -97,7 +100,7 @@ test.for([
   [['--help'], /gateway +Give an HTTP API.*chaos +Put faults/s],
   [['help', 'gateway'], /--upstream <url>/],
   [['ops', '--help'], /list +List records.*replay +Have a parked/s],
-  [['ops', 'help', 'resolve'], /ops resolve \[options\] \[id\].*--not-applied/s],
+  [['ops', 'help', 'resolve'], /ops resolve \[options\] \[ids\.\.\.\].*--not-applied/s],
 ])('%j finds the commands, which are loaded on demand', async ([args, text]) => {
   expect(await cli(...args)).toMatchObject({ code: 0, stdout: expect.stringMatching(text) });
 });

@@ -38,6 +38,19 @@ test("in an app it serves under any path, and the app's word on who is asking co
   ]);
 });
 
+test('of two decisions about a record that is unknown only for its steps, the second changes nothing', async () => {
+  const { ledger } = await testLedger();
+  const effect = async (op) => (await op.step('reserve', () => 1), timeOut());
+  const id = await ledger.run(charge, effect).catch((error) => error.operationId);
+  await ledger.resolve(id, { outcome: 'not-applied' });
+  const { ask } = await mount(ledger);
+  const { targets } = (await ask('search', { filter: { state: 'unknown' } })).output;
+  await ask('resolve', { targets, answer: { outcome: 'applied' }, by: 'first' });
+  const second = await ask('resolve', { targets, answer: { outcome: 'applied', result: '2' }, by: 'second' });
+  expect(second.output.skipped).toEqual([{ id, reason: expect.stringContaining('as applied by first') }]);
+  expect(await ledger.get(id)).toMatchObject({ state: 'done', result: undefined });
+});
+
 test('a bad request, a weak token and a store that is down are named', async () => {
   const { ledger } = await testLedger();
   const { ask } = await mount(ledger);
@@ -46,10 +59,10 @@ test('a bad request, a weak token and a store that is down are named', async () 
     status: 400,
     error: expect.stringContaining('no such action'),
   });
-  expect(await ask('preview', { about: { knid: 'a' }, answer: { outcome: 'applied' } })).toMatchObject({
+  expect(await ask('preview', { targets: [{ di: 'a' }], answer: { outcome: 'applied' } })).toMatchObject({
     status: 400,
   });
-  const rounded = { about: {}, answer: { outcome: 'applied', result: '0.10000000000000000001' } };
+  const rounded = { targets: [], answer: { outcome: 'applied', result: '0.10000000000000000001' } };
   expect(await ask('preview', rounded)).toMatchObject({
     status: 400,
     error: expect.stringContaining('rounded'),
@@ -73,15 +86,18 @@ describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
       300, 5000, 300,
     ]);
     expect(Math.abs(counts.done / 25_000 - 1)).toBeLessThan(0.06);
-    expect(JSON.parse((await cli('ops', 'overview', '--json', '--store', url)).stdout).counts).toEqual(
-      counts,
-    );
+    // The open ledger writes records of its own meanwhile, and each may move the estimate by a few.
+    expect(JSON.parse((await cli('ops', 'overview', '--json', '--store', url)).stdout).counts).toEqual({
+      ...counts,
+      done: expect.closeTo(counts.done, -2),
+    });
 
     const search = async (filter) => (await ask('search', { filter })).output;
     expect(await search({ state: 'unknown' })).toMatchObject({
       count: 300,
       more: false,
-      records: { length: 200 },
+      records: { length: 50 },
+      pages: 6,
     });
     expect(await search({ key: '7' })).toMatchObject({ count: 2, byName: true });
     expect(await search({ key: '24999' })).toMatchObject({ records: [{ scope: 'shop' }], byName: false });

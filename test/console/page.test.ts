@@ -1,42 +1,11 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { openLedger } from '../../src/index.js';
-import { sqliteStore } from '../../src/stores/sqlite/index.js';
 import { created, serve, startApi } from '../support/api.js';
 import { describeInBrowser } from '../support/browser.js';
-import { cli, launchCli, listOps, startGateway } from '../support/cli.js';
+import { cli, listOps, startGateway } from '../support/cli.js';
 import { expectProblem, send } from '../support/client.js';
-import { timeOut } from '../support/ledger.js';
-import { scratch } from '../support/scratch.js';
-
-const LINK = /console at (\S+)/;
-
-async function consoleOver(work) {
-  const store = scratch('ops.db');
-  const ledger = await openLedger({ store: sqliteStore(store) });
-  onTestFinished(() => ledger.close());
-  await work(ledger);
-  const [, link] = await launchCli(['console', '--store', store, '--port', '0']).printed(LINK);
-  return { store, ledger, link };
-}
-
-const leaveUnknown = (ledger, request) => ledger.run(request, timeOut).catch((error) => error.operationId);
+import { consoleOver, LINK, leaveUnknown, visit } from './harness.js';
 
 describeInBrowser('the console', (browser) => {
-  /** Fails the test on any script error or breach of the page's policy, and on any request elsewhere. */
-  async function visit(link) {
-    const page = await browser().newPage();
-    const faults = [];
-    page.on('pageerror', (error) => faults.push(error.message));
-    page.on('console', (message) => /Content Security/.test(message.text()) && faults.push(message.text()));
-    page.on(
-      'request',
-      (request) => new URL(request.url()).origin === new URL(link).origin || faults.push(request.url()),
-    );
-    onTestFinished(() => page.close().then(() => expect(faults).toEqual([])));
-    await page.goto(link);
-    return page;
-  }
-
   async function confirm(page) {
     await page.getByRole('button', { name: 'Review' }).click();
     await page.getByLabel('Your name').fill('on call');
@@ -64,10 +33,10 @@ describeInBrowser('the console', (browser) => {
       await expect.poll(() => listOps(gateway.store, '--state', 'unknown')).toHaveLength(1);
       expectProblem(await send(gateway.url, { key: 'order-7' }), 500, 'outcome-unknown', 'unknown');
 
-      const page = await visit((await gateway.printed(LINK))[1]);
+      const page = await visit(browser, (await gateway.printed(LINK))[1]);
       await page.getByRole('link', { name: 'Unknown 1', exact: true }).click();
       await page.getByRole('link', { name: 'order-7' }).click();
-      await page.getByText('POST /orders').waitFor();
+      await page.getByRole('definition').getByText('POST /orders').waitFor();
       await page.getByText('The lease ran out').waitFor();
       await page.getByRole('button', { name: `Resolve as ${answer}` }).click();
       await page.getByLabel('Note').fill('looked in the orders table');
@@ -88,7 +57,7 @@ describeInBrowser('the console', (browser) => {
       for (const kind of ['email', 'charge'])
         for (const key of ['1', '2']) await leaveUnknown(on, { kind, key });
     });
-    const page = await visit(link);
+    const page = await visit(browser, link);
     await page.getByRole('link', { name: 'Unknown', exact: true }).click();
     await page.getByLabel('Kind').fill('email');
     await page.keyboard.press('Enter');
@@ -110,11 +79,11 @@ describeInBrowser('the console', (browser) => {
     ]);
   });
 
-  test('a record can be resolved with the keyboard alone', async () => {
+  test('a record can be resolved with the keyboard alone, and the focus goes to the result', async () => {
     const { store, link } = await consoleOver((ledger) =>
       leaveUnknown(ledger, { kind: 'charge', key: 'order-1' }),
     );
-    const page = await visit(link);
+    const page = await visit(browser, link);
     async function tabTo(name, keys = 'Enter') {
       const target = page
         .locator('a, button, input', { hasText: name })
@@ -136,7 +105,8 @@ describeInBrowser('the console', (browser) => {
     await page.keyboard.type('voided\n');
     await tabTo('Your name', 'a');
     await tabTo('Confirm');
-    await expect.poll(() => listOps(store)).toEqual([]);
+    await page.locator(':focus', { hasText: /^Resolved 1 record as not applied.$/ }).waitFor();
+    expect(await listOps(store)).toEqual([]);
   });
 
   test('stored text stays text, hashes show, and bodies reach the browser only when asked for', async () => {
@@ -147,7 +117,7 @@ describeInBrowser('the console', (browser) => {
         return { iban: `result-secret ${markup}` };
       }),
     );
-    const page = await visit(link);
+    const page = await visit(browser, link);
     const answers = [];
     page.on('response', (response) => answers.push(response.text().catch(() => '')));
     await page.getByRole('link', { name: 'Search' }).click();
@@ -164,7 +134,7 @@ describeInBrowser('the console', (browser) => {
       ledger.run({ kind: 'charge', scope: 'shop', key: 'old', window: 1 }, () => 1),
     );
     await cli('sweep', '--archive', '--store', store);
-    const page = await visit(link);
+    const page = await visit(browser, link);
     await page.getByRole('link', { name: 'Search' }).click();
     await page.getByLabel('State').selectOption('Archive');
     await page.getByLabel('Key').fill('old');
@@ -176,7 +146,7 @@ describeInBrowser('the console', (browser) => {
   test("the gateway's overview plots its records, and its duplicates as they come", async () => {
     const gateway = await startGateway((await startApi()).url, ['--admin-port', '0']);
     for (const body of ['1', '1', '1', '2']) await send(gateway.url, { key: 'k', body });
-    const page = await visit((await gateway.printed(LINK))[1]);
+    const page = await visit(browser, (await gateway.printed(LINK))[1]);
     await page.getByRole('img', { name: 'Done: 1. Running: 0. Unknown: 0.' }).locator('canvas').waitFor();
     await page.getByRole('img', { name: 'Replays: 2. Conflicts: 0. Mismatches: 1.' }).waitFor();
     expect(page.url()).not.toContain('token');
@@ -188,7 +158,7 @@ describeInBrowser('the console', (browser) => {
       async (ledger) => (id = await leaveUnknown(ledger, { kind: 'charge', key: 'order-1' })),
     );
     const [address, token] = link.split('#token=');
-    await (await visit(`${address}#/records`)).getByText('The token is missing or wrong').waitFor();
+    await (await visit(browser, `${address}#/records`)).getByText("Enter the console's token").waitFor();
 
     const site = await browser().newPage();
     onTestFinished(() => site.close());

@@ -7,6 +7,7 @@ import type { Generated, Kysely } from 'kysely';
 import type { Pool, PoolClient } from 'pg';
 import type { Ledger, Store } from 'retrysafe';
 import type { EvmSender } from 'retrysafe/evm';
+import type { FlowDefinition, Flows } from 'retrysafe/flows';
 import type { Inbox } from 'retrysafe/inbox';
 import type { RpcClient } from 'retrysafe/rpc';
 import type { Chain, PrivateKeyAccount } from 'viem';
@@ -24,8 +25,12 @@ declare global {
   const Stripe: typeof import('stripe').default;
   const test: typeof import('node:test').test;
 
+  const checkout: FlowDefinition<Order, string>;
+  const flows: Flows;
   const inbox: Inbox<PoolClient>;
   const ledger: Ledger<PoolClient>;
+  const outbox: import('retrysafe/outbox').Outbox;
+  const publisher: import('retrysafe/outbox').Publisher;
   const rpc: RpcClient;
   const sender: EvmSender;
 
@@ -49,6 +54,9 @@ declare global {
   const account: PrivateKeyAccount, apiWallet: PrivateKeyAccount;
   const address: `0x${string}`;
   const chain: Chain;
+  const ethersWallet: import('ethers').Wallet;
+  const usdc: `0x${string}`, usdcMint: string;
+  const walletClient: import('viem').WalletClient<import('viem').Transport, Chain, PrivateKeyAccount>;
   const payout: { id: string; address: string; wei: bigint; lamports: bigint };
   const signer: KeyPairSigner;
   const transferChecked: Instruction;
@@ -57,12 +65,15 @@ declare global {
     charge(what: { cents: number }, options: { reference: string; signal?: AbortSignal }): Promise<Charge>;
     find(reference: string, options: { signal: AbortSignal }): Promise<Charge | undefined>;
     findOrVoid(reference: string): Promise<Charge | undefined>;
+    refund(charge: Charge, options: { key: string }): Promise<void>;
   };
   const warehouse: { ship(order: Order, chargeId: string): Promise<{ parcel: string }> };
   function countOrders(): Promise<number>;
   function createEmptyStorage(): Promise<{ path: string }>;
   function myStore(storage: { path: string }): Store;
   function placeOrder(url: string): Promise<void>;
+  function release(tx: PoolClient, order: Order): Promise<void>;
+  function reserve(tx: PoolClient, order: Order): Promise<void>;
   function retryLater(key: string | undefined): void;
   function userOf(request: IncomingMessage): { email: string };
 }

@@ -12,4 +12,4 @@ export function filesIn(folder: string): string[] {
   });
 }
 
-export const PAGES = ['README.md', ...filesIn('docs').filter((path) => path.endsWith('.md'))];
+export const PAGES = ['README.md', 'CHANGELOG.md', ...filesIn('docs').filter((path) => path.endsWith('.md'))];

@@ -43,19 +43,25 @@ test('every example is named by a test, or imported by one that is', () => {
   const imported = named.flatMap((path) =>
     captures(read(path), /from '(\.\/.+)\.js'/g).map((name) => join(dirname(path), `${name}.ts`)),
   );
-  // That one holds type errors, for `npm run types`.
+  // These are for `npm run types` alone.
   expect(examples.filter((path) => !named.includes(path) && !imported.includes(path))).toEqual([
     'examples/middleware/mistakes.ts',
+    'examples/testing/globals.d.ts',
   ]);
 });
 
 test.for([
-  ['error code', 'src/base/errors.ts', /^ {2}([A-Z_]+): '/gm],
-  ['alarm code', 'src/ledger/alarms.ts', /'([A-Z_]+)'/g],
-  ['problem type', 'src/http/problems.ts', /^ {2}'?([a-z-]+)'?: \{$/gm],
-])('every %s has a row or an item in the manual', ([, source, pattern]) => {
-  const names = captures(read(source), pattern);
-  expect(names.length).toBeGreaterThanOrEqual(5);
-  const entries = PAGES.flatMap((page) => proseOf(page).match(/^[|-] .*/gm) ?? []).join('\n');
-  expect(names.filter((name) => !entries.includes(`\`${name}\``))).toEqual([]);
-});
+  ['Error codes', 'src/base/errors.ts', /^ {2}([A-Z_]+): '/gm],
+  ['HTTP problems', 'src/http/problems.ts', /^ {2}'?([a-z-]+)'?: \{$/gm],
+  ['Alarms', 'src/ledger/alarms.ts', /'([A-Z_]+)'/g],
+])(
+  'under "%s", the troubleshooting page has a row for each name in %s, and no other',
+  ([heading, source, pattern]) => {
+    const names = captures(read(source), pattern);
+    expect(names.length).toBeGreaterThanOrEqual(5);
+    const section = read('docs/troubleshooting.md')
+      .split(/^## /m)
+      .find((text) => text.startsWith(heading));
+    expect(captures(section, /^\| `(\S+)`/gm).sort()).toEqual(names.sort());
+  },
+);

@@ -5,8 +5,8 @@ import { launch, ROOT } from '../support/processes.js';
 import { scratch } from '../support/scratch.js';
 import { PAGES, read } from './pages.js';
 
-/** Its snippets are parts of examples, which are compiled and run: see test/frameworks/examples.test.ts. */
-const FROM_EXAMPLES = 'docs/middleware.md';
+/** Their snippets are parts of examples, which examples.test.ts in test/frameworks and test/testing runs. */
+const FROM_EXAMPLES = ['docs/middleware.md', 'docs/testing.md'];
 
 function importsOf(code: string): [string, string][] {
   return [...code.matchAll(/^import \{([^}]+)\} from ('.+');/gm)].flatMap(([, names, from]) =>
@@ -31,7 +31,7 @@ function modulesOf(page: string): [string, string][] {
 }
 
 test('every snippet compiles against the built package', async () => {
-  const modules = PAGES.filter((page) => page !== FROM_EXAMPLES).flatMap(modulesOf);
+  const modules = PAGES.filter((page) => !FROM_EXAMPLES.includes(page)).flatMap(modulesOf);
   expect(modules.length).toBeGreaterThan(20);
 
   const outer = scratch('outer');

@@ -2,8 +2,8 @@ import { generateKeyPairSync } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { expect, test } from 'vitest';
-import { binanceSpot, createExchangeSender } from '../../src/exchange/index.js';
 import { notApplied } from '../../src/index.js';
+import { binanceSpot, createExchangeSender } from '../../src/senders/exchanges/index.js';
 import { freePort, serve } from '../support/api.js';
 import { startBinance } from '../support/exchanges.js';
 import { faultProxy } from '../support/fault-proxy.js';
@@ -83,13 +83,17 @@ test('an order that runs long after its recvWindow is still found', async () => 
 });
 
 test('a lost request stays unknown until a person frees it; a duplicate is then found, not refused', async () => {
-  const { binance, proxy, sender, ledger, record } = await setUp();
+  const { binance, proxy, open, ledger, record } = await setUp();
+  const sender = await open({ recvWindow: '2s' });
   const limit = { ...buy, order: { ...buy.order, type: 'LIMIT', price: '1', timeInForce: 'GTC' } };
   proxy.next({ type: 'drop-request' });
   await expect(sender.send({ ...limit, timeout: 50 })).rejects.toMatchObject({ outcome: 'unknown' });
   await expect.poll(() => record(buy.key)).toMatchObject({ state: 'unknown' });
   const { id } = await record(buy.key);
-  await ledger.resolve(id, notApplied());
+  await expect.poll(() => ledger.resolve(id, notApplied())).toBeUndefined();
+  expect(Date.now()).toBeGreaterThan(
+    Number(/timestamp=(\d+)/.exec(proxy.exchanges[0].request.body)[1]) + 2000,
+  );
   await sender.drain();
   binance.orders.push({ symbol: 'BTCUSDT', orderId: 9, clientOrderId: id, status: 'NEW' });
   expect(await sender.send(limit)).toMatchObject({ orderId: 9 });
@@ -107,6 +111,31 @@ test('a rejection, a bad key or no connection is not applied, frees the key and 
   expect(failures[0].message).toContain('insufficient balance');
   expect(inspect(failures)).not.toContain('the-api-key');
   expect([await record(buy.key), binance.orders]).toEqual([undefined, []]);
+});
+
+test("the same account name on another URL is another venue, and the real exchange's hosts are one", async () => {
+  const { binance, proxy, open, record } = await setUp();
+  const other = await startBinance(apiKey, secret);
+  const [first, second] = [await open({ account: 'desk' }), await open({ account: 'desk', url: other.url })];
+  const result = await first.send(buy);
+  await expect(second.send(buy)).rejects.toMatchObject({ code: 'KEY_REUSED' });
+  expect(await (await open({ account: 'desk', url: binance.url, network: proxy.url })).send(buy)).toEqual(
+    result,
+  );
+
+  binance.hidden = true;
+  proxy.next('drop-response');
+  await expect(first.send({ ...buy, key: 'lost', timeout: 50 })).rejects.toMatchObject({
+    outcome: 'unknown',
+  });
+  await expect.poll(() => record('lost')).toMatchObject({ state: 'unknown' });
+  expect([await second.reconcile(), other.orders]).toEqual([{ unfinished: 0 }, []]);
+
+  // These venues are only asked for their names.
+  const networkOf = (host) =>
+    binanceSpot({ url: `https://${host}`, apiKey, secret, account: 'desk' }).network;
+  const hosts = ['api.binance.com', 'api3.binance.com', 'api-gcp.binance.com', 'demo-api.binance.com'];
+  expect(hosts.map((host) => networkOf(host) === networkOf(hosts[0]))).toEqual([true, true, true, false]);
 });
 
 test('an order takes two commits, and its bytes are in the first before they are sent', async () => {
@@ -211,6 +240,7 @@ test("bad orders are refused by name, and a user's text stays one parameter", as
       Object.keys(change)[0],
     );
   }
+  await expect(sender.send({ ...buy, scope: undefined })).rejects.toThrow('scope is undefined');
   await sender.send({ ...buy, order: { ...buy.order, symbol: 'BTCUSDT&quantity=99' } });
   expect(binance.posts).toMatchObject([{ quantity: '0.5' }]);
 });

@@ -1,13 +1,13 @@
 import { Wallet } from 'ethers';
 import { generatePrivateKey, privateKeyToAccount } from 'viem/accounts';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { hyperliquid } from '../../src/exchange/hyperliquid.js';
-import { createExchangeSender } from '../../src/exchange/index.js';
+import { hyperliquid } from '../../src/senders/exchanges/hyperliquid.js';
+import { createExchangeSender } from '../../src/senders/exchanges/index.js';
 import { serve } from '../support/api.js';
 import { startHyperliquid } from '../support/exchanges.js';
 import { faultProxy } from '../support/fault-proxy.js';
 import { testLedger } from '../support/ledger.js';
-import { senderBench } from '../support/senders.js';
+import { nextMonth, senderBench } from '../support/senders.js';
 
 const USER = `0x${'ab'.repeat(20)}`;
 const buy = {
@@ -128,6 +128,52 @@ test('with its nonce pruned and no lookup, an expired action is neither sent aga
   exchange.nonces.clear();
   await expect.poll(() => proxy.exchanges.length).toBeGreaterThan(10);
   expect([exchange.orders.length, (await record(buy.key)).state]).toEqual([1, 'unknown']);
+});
+
+const burst = (sender, count: number) =>
+  Promise.all(Array.from({ length: count }, (_, n) => sender.send({ ...buy, key: `busy-${n}` })));
+
+test('on a busy wallet, a lost order is revoked before 100 later nonces have pushed its own out', async () => {
+  const { exchange, venue, open, record } = await setUp({ expiresAfter: '1m' });
+  // Its copies are lost, and are slow to fail: two thirds of the venue's 100 nonces are used meanwhile.
+  const real = venue();
+  const send = async (signed) => {
+    if (signed.order.size !== '7') return real.send(signed);
+    await expect.poll(() => exchange.orders.length).toBeGreaterThanOrEqual(66);
+    return { outcome: 'unknown' };
+  };
+  const sender = await open({}, { venue: { ...real, send }, pollEvery: '1m' });
+  const lost = sender
+    .send({ ...buy, order: { ...buy.order, size: '7' }, timeout: '40s' })
+    .catch((error) => error);
+  await burst(sender, 130);
+  expect(exchange.posts.findIndex(({ action }) => action.type === 'noop')).toBe(66);
+  expect([(await lost).code, await record(buy.key), exchange.orders.length]).toEqual([
+    'NOT_APPLIED',
+    undefined,
+    130,
+  ]);
+});
+
+test('a lost order is revoked at once, since another process may be using up the nonces', async () => {
+  const { exchange, proxy, open, sent } = await setUp({ expiresAfter: '1h' });
+  proxy.script = (request) => (isAction('order')(request) ? 'drop-request' : 'none');
+  const sender = await open({}, { pollEvery: '1h' });
+  await expect(sender.send({ ...buy, timeout: '20s' })).rejects.toMatchObject({ code: 'NOT_APPLIED' });
+  await fetch(`${exchange.url}/exchange`, { method: 'POST', body: proxy.exchanges[0].request.body });
+  expect([exchange.orders, sent('noop').length]).toEqual([[], 1]);
+});
+
+test('past notAfter an order is not signed, and one that was lost is revoked and not sent again', async () => {
+  const { exchange, venue, open } = await setUp({ expiresAfter: '1h' });
+  const real = venue();
+  let copies = 0;
+  const send = async () => (copies++, nextMonth(), { outcome: 'unknown' });
+  const sender = await open({}, { venue: { ...real, send, mayResend: () => true } });
+  const request = { ...buy, notAfter: new Date(Date.now() + 60_000) };
+  await expect(sender.send(request)).rejects.toThrow('proved that it never ran');
+  await expect(sender.send(request)).rejects.toThrow('notAfter has passed');
+  expect([copies, exchange.orders]).toEqual([1, []]);
 });
 
 test('rejections come inside HTTP 200: a refused action frees the key, and a rejected order is recorded', async () => {

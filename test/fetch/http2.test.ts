@@ -30,18 +30,15 @@ async function startHttp2(...answers) {
   return { url, posts, post: (init = {}) => fetch(url, { ...order, dispatcher, ...init }) };
 }
 
-const refusals = [
-  ['REFUSED_STREAM', resetWith(constants.NGHTTP2_REFUSED_STREAM)],
-  ['a GOAWAY below its stream', goAway(-2)],
-];
+const refuse = resetWith(constants.NGHTTP2_REFUSED_STREAM);
 
-test.each(refusals)('a POST that gets %s is sent again', async (_, refuse) => {
+test('a POST that gets REFUSED_STREAM is sent again', async () => {
   const api = await startHttp2(refuse);
   expect(reportOf(await api.post())).toMatchObject({ outcome: 'applied', attempts: 2 });
   expect(api.posts).toHaveLength(2);
 });
 
-test.each(refusals)('a POST whose last attempt gets %s is not applied', async (_, refuse) => {
+test('a POST whose last attempt gets REFUSED_STREAM is not applied', async () => {
   const api = await startHttp2(refuse);
   expect(outcomeOf(await failureOf(api.post({ attempts: 1 })))).toBe('not-applied');
 });
@@ -50,6 +47,7 @@ test.each([
   ['INTERNAL_ERROR', resetWith(constants.NGHTTP2_INTERNAL_ERROR)],
   ['CANCEL', resetWith(constants.NGHTTP2_CANCEL)],
   ['a GOAWAY that covers its stream', goAway(0)],
+  ['a GOAWAY below its stream', goAway(-2)],
 ])('a POST that gets %s is unknown, and is not sent again', async (_, fail) => {
   const api = await startHttp2(fail);
   expect(await failureOf(api.post({ timeout: '3s' }))).toMatchObject({ outcome: 'unknown', attempts: 1 });
@@ -59,7 +57,7 @@ test.each([
 test('a refused stream after a redirect says nothing of the first request', async () => {
   const redirect = (stream) =>
     stream.resume().respond({ ':status': 307, location: '/next' }, { endStream: true });
-  const api = await startHttp2(redirect, refusals[0][1]);
+  const api = await startHttp2(redirect, refuse);
   expect(await failureOf(api.post())).toMatchObject({ outcome: 'unknown', attempts: 1 });
 });
 

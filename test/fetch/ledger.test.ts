@@ -9,6 +9,7 @@ import { startApi } from '../support/api.js';
 import { startGateway } from '../support/cli.js';
 import { all, testLedger, timeOut } from '../support/ledger.js';
 import { launchScript } from '../support/processes.js';
+import { importReleased } from '../support/released.js';
 import { scratch } from '../support/scratch.js';
 import {
   cutShort,
@@ -116,6 +117,33 @@ test('scopes keep accounts apart, and let credentials change', async () => {
     1, 2, 1,
   ]);
 });
+
+test.for([undefined, null, {}])('the scope %j is refused, for a client and for a call', async (scope) => {
+  const { api, ledger, fetch } = await setUp();
+  const refusal = { code: 'INVALID_ARGUMENT', message: expect.stringContaining('scope') };
+  expect(() => keyedFetch({ ledger, scope })).toThrow(expect.objectContaining(refusal));
+  expect(await failureOf(fetch(api.url, { ...named, scope }))).toMatchObject(refusal);
+  expect(api.effects).toEqual([]);
+});
+
+test.for(['shop', 7, null])(
+  'a write that the released client left unknown in the scope %j is resumed',
+  async (scope) => {
+    const [api, path] = [await scripted(reset), scratch('client.db')];
+    const [core, client, sqlite] = await Promise.all(
+      ['index.js', 'fetch/index.js', 'stores/sqlite/index.js'].map((name) => importReleased(name)),
+    );
+    const old = await core.openLedger({ store: sqlite.sqliteStore(path) });
+    await failureOf(
+      client.createFetch({ idempotencyKeys: true, attempts: 1, ledger: old, scope })(api.url, named),
+    );
+    await old.close();
+    const ledger = await openLedger({ store: sqliteStore(path) });
+    onTestFinished(() => ledger.close());
+    expect(await keyedFetch({ ledger, scope: 'another' }).resume()).toMatchObject([{ outcome: 'applied' }]);
+    expect(sent(api, 'idempotency-key')).toEqual(['order-1', 'order-1']);
+  },
+);
 
 test('a refusal frees the key, and a read leaves no record', async () => {
   const { api, fetch, records } = await setUp(status(400));

@@ -3,6 +3,7 @@ import { Agent, buildConnector, MockAgent, RetryAgent } from 'undici';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { applied, createFetch, notApplied, outcomeOf, reportOf, unknown } from '../../src/fetch/index.js';
 import { created, freePort, startApi } from '../support/api.js';
+import { bearerToken } from '../support/client.js';
 import { gate } from '../support/gate.js';
 import { charge, testLedger } from '../support/ledger.js';
 import {
@@ -19,6 +20,45 @@ import {
 } from './scripted.js';
 
 const nowhere = async () => `http://127.0.0.1:${await freePort()}`;
+
+describe('a bare refusal, which may have followed the write', () => {
+  test.for([401, 403, 429])(
+    '%i is unknown, and a POST is not sent again, with a key or without',
+    async (code) => {
+      for (const fetch of [quickFetch(), keyedFetch()]) {
+        const api = await scripted(status(code));
+        const response = await fetch(api.url, order);
+        expect([response.status, outcomeOf(response), api.effects.length]).toEqual([code, 'unknown', 1]);
+      }
+    },
+  );
+
+  test('a replayed 401 is unknown, although the token has expired since', async () => {
+    const api = await scripted(status(401, { 'Idempotent-Replayed': 'true' }));
+    expect(
+      outcomeOf(await keyedFetch()(api.url, { ...order, headers: { authorization: bearerToken(-1) } })),
+    ).toBe('unknown');
+  });
+
+  test('a 429 that the caller lists under notApplied is sent again', async () => {
+    const api = await scripted(status(429));
+    expect((await quickFetch({ notApplied: [429] })(api.url, order)).status).toBe(201);
+  });
+
+  test.for(['GET', 'PUT'])('429 is still retried for a %s, which is safe to repeat', async (method) => {
+    const api = await scripted(status(429));
+    expect((await quickFetch()(api.url, { method })).status).toBe(201);
+  });
+
+  test.for([
+    [-60, 'not-applied'],
+    [60, 'unknown'],
+  ])('401 to a token that had %i seconds left is %s', async ([seconds, outcome]) => {
+    const api = await scripted(status(401));
+    const headers = { authorization: bearerToken(seconds) };
+    expect(outcomeOf(await quickFetch()(api.url, { ...order, headers }))).toBe(outcome);
+  });
+});
 
 describe('a request that never left', () => {
   test('is not applied', async () => {
@@ -202,7 +242,7 @@ test("undici's MockAgent can stand in for the network, and match on the body", a
   const [dispatcher, url] = [new MockAgent(), await nowhere()];
   dispatcher.disableNetConnect();
   const orders = () => dispatcher.get(url).intercept({ path: '/', method: 'POST', body: order.body });
-  orders().reply(429, '');
+  orders().reply(425, '');
   orders().reply(201, 'made');
   expect(await (await quickFetch()(url, { ...order, dispatcher })).text()).toBe('made');
 });
@@ -252,7 +292,8 @@ describe('a redirected POST', () => {
     [302, 200, 'unknown'],
     [302, 429, 'unknown'],
     [307, 201, 'applied'],
-    [308, 400, 'not-applied'],
+    [308, 400, 'unknown'],
+    [307, 425, 'unknown'],
   ])('by %i to a %i is %s', async (code, last, outcome) => {
     const api = await scripted(status(code, { Location: '/next' }), status(last));
     const response = await quickFetch()(api.url, order);

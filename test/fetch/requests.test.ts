@@ -2,6 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { Readable } from 'node:stream';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { createFetch, outcomeOf, reportOf } from '../../src/fetch/index.js';
+import { BLOCKED_PORTS } from '../../src/fetch/url.js';
 import { startApi } from '../support/api.js';
 import {
   failureOf,
@@ -146,14 +147,14 @@ describe('keys', () => {
 
 test.each([
   [{ idempotencyKey: '' }, 'is empty'],
-  [{ idempotencyKey: 42 }, 'must be a string'],
+  [{ idempotencyKey: 42 }, 'must be text'],
   [{ idempotency_key: 'a' }, 'goes in "idempotencyKey"'],
   [{ idempotencykey: 'a' }, 'goes in "idempotencyKey"'],
   [{ idempotencyKey: 'a ' }, 'space'],
   [{ idempotencyKey: 'a\r\nX: y' }, 'printable ASCII'],
   [{ headers: { 'Idempotency-Key': undefined } }, 'unset variable'],
   [{ idempotencyKey: 'a', headers: { 'Idempotency-Key': 'b' } }, 'differ'],
-  [{ idempotent: 'false' }, 'must be a boolean'],
+  [{ idempotent: 'false' }, 'must be true or false'],
   [{ headers: { 'X-Note': 'a\r\nX: y' } }, 'invalid header value'],
   [{ attempts: 0 }, 'attempts must be'],
   [{ method: 'GET' }, 'cannot have body'],
@@ -168,9 +169,9 @@ test.each([
 });
 
 test.each([
-  [{ idempotencyKeys: 'false' }, 'must be a boolean'],
+  [{ idempotencyKeys: 'false' }, 'must be true or false'],
   [{ idempotencyKeys: { header: 'a b' } }, 'name of a header'],
-  [{ idempotencyKeys: { origins: ['localhost:80'] } }, 'must hold URLs'],
+  [{ idempotencyKeys: { origins: ['localhost:80'] } }, 'must be a URL'],
   [{ idempotencyKeys: { origin: ['http://127.0.0.1'] } }, 'no option "origin"'],
   [{ idempotencyKeys: { origins: 'http://127.0.0.1' } }, 'must be a list'],
   [{ saveHeaders: 'X-Shop' }, 'must be a list'],
@@ -191,7 +192,7 @@ test('a stream with no duplex, and a Request that was read, are refused as fetch
   expect(api.effects).toEqual([]);
 });
 
-test('a URL with credentials is refused without showing them, also after a call to a host of that spelling', async () => {
+test('a URL with credentials is refused without showing them', async () => {
   const api = await startApi();
   const fetch = quickFetch();
   await fetch(api.url);
@@ -203,11 +204,31 @@ test('a URL with credentials is refused without showing them, also after a call 
   ]);
 });
 
-test('a port that fetch will not use is not applied, at once', async () => {
-  expect(await failureOf(quickFetch()('http://127.0.0.1:1', order))).toMatchObject({
-    outcome: 'not-applied',
-    attempts: 1,
+test.for(['http://127.0.0.1:1', 'localhost:3000/orders'])(
+  '%s, which fetch will not use, is not applied, at once',
+  async (url) => {
+    expect(await failureOf(quickFetch()(url, order))).toMatchObject({ outcome: 'not-applied', attempts: 1 });
+  },
+);
+
+test('fetch dispatches nothing to any port that the client takes as blocked', async () => {
+  const dispatch = vi.fn(() => {
+    throw new Error('No network.');
   });
+  const post = (port) => failureOf(fetch(`http://127.0.0.1:${port}`, { ...order, dispatcher: { dispatch } }));
+  for (const port of [...BLOCKED_PORTS, 8080]) await post(port);
+  expect(dispatch.mock.calls).toMatchObject([[{ origin: 'http://127.0.0.1:8080' }, {}]]);
+});
+
+test('a write that was redirected to a blocked port is unknown, where a patched fetch hides the wire', async () => {
+  const api = await startApi(status(303, { Location: 'http://127.0.0.1:1' }));
+  const original = fetch;
+  vi.stubGlobal('fetch', (input, init) => original(input, { ...init, dispatcher: undefined }));
+  onTestFinished(() => void vi.unstubAllGlobals());
+  expect([outcomeOf(await failureOf(quickFetch()(api.url, order))), api.effects.length]).toEqual([
+    'unknown',
+    1,
+  ]);
 });
 
 test('three stacked layers of 3 attempts reach the bottom 7 times, not 27', async () => {
@@ -225,7 +246,7 @@ test('three stacked layers of 3 attempts reach the bottom 7 times, not 27', asyn
 });
 
 test('a listener hears each attempt and the outcome, and harms nothing if it fails', async () => {
-  const api = await scripted(reset, status(429));
+  const api = await scripted(reset, status(429, { 'Retry-After': 0 }));
   const events = [];
   const onEvent = (event) => {
     if (events.push(event) % 2) throw new Error('broken');
@@ -239,4 +260,15 @@ test('a listener hears each attempt and the outcome, and harms nothing if it fai
     { type: 'outcome', attempts: 3, outcome: 'applied', method: 'POST', origin: api.url },
   ]);
   expect(JSON.stringify(events)).not.toContain('s3cret');
+});
+
+test('a client may be made the global fetch, and then be wrapped', async () => {
+  const api = await startApi();
+  const client = createFetch({ idempotencyKeys: true });
+  onTestFinished(() => vi.unstubAllGlobals());
+  for (const installed of [client, async (input, init) => client(input, { ...init })]) {
+    vi.stubGlobal('fetch', installed);
+    expect(outcomeOf(await fetch(api.url, { method: 'POST' }))).toBe('applied');
+  }
+  expect(api.effects).toHaveLength(2);
 });

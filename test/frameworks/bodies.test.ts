@@ -4,9 +4,11 @@ import { Socket } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { BodyUnseen } from '../../src/frameworks/core/guard.js';
-import { bodyOf } from '../../src/frameworks/node/request-body.js';
+import { bodyOf as bodyWithin } from '../../src/frameworks/node/request-body.js';
 import { idempotency } from '../../src/frameworks/web/index.js';
 import { testOptions } from '../support/apps.js';
+
+const bodyOf = (request, parsed) => bodyWithin(request, parsed, 10 * 2 ** 20);
 
 function madeUp(body: string, type = 'application/json', streamed = body) {
   const request = new IncomingMessage(new Socket());
@@ -69,10 +71,10 @@ test('a Fetch handler gets its own request and arguments, and may throw a respon
   expect(errors).toHaveLength(1);
 });
 
-test('a thrown response counts as an answer, so a thrown 401 frees the key', async () => {
+test('a thrown response counts as an answer, so a thrown challenge frees the key', async () => {
   let status = 401;
   const handler = idempotency((await testOptions({ scope: 'shop' })).options, () => {
-    throw new Response(null, { status });
+    throw new Response(null, { status, headers: { 'www-authenticate': 'Bearer' } });
   });
   const call = () =>
     handler(new Request('http://127.0.0.1/orders', { method: 'POST', headers: { 'idempotency-key': 'k' } }));

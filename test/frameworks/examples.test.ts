@@ -4,11 +4,12 @@ import { expect, test } from 'vitest';
 import { send } from '../support/client.js';
 import { describeOn } from '../support/databases.js';
 import { launch, launchScript, ROOT } from '../support/processes.js';
+import { scratch } from '../support/scratch.js';
 
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');
 
 async function start(name, ...args) {
-  const env = { TSX_TSCONFIG_PATH: 'examples/tsconfig.json' };
+  const env = { TSX_TSCONFIG_PATH: 'examples/tsconfig.json', LEDGER_FILE: scratch('ledger.db') };
   const [, url] = await launchScript(`examples/middleware/${name}.ts`, args, { env }).printed(
     /POST to (\S+)\/orders/,
   );

@@ -4,14 +4,16 @@ import { createServer } from 'node:http';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { gunzipSync } from 'node:zlib';
+import axios from 'axios';
 import compression from 'compression';
 import cors from 'cors';
 import express5 from 'express';
 import express4 from 'express4';
 import multer from 'multer';
 import { describe, expect, test } from 'vitest';
+import { createFetch, outcomeOf } from '../../src/fetch/index.js';
 import { idempotency, operationOf, transactionOf } from '../../src/frameworks/express/index.js';
-import { listen } from '../support/api.js';
+import { listen, startApi } from '../support/api.js';
 import { hangUpDuring, testOptions } from '../support/apps.js';
 import { expectProblem, send } from '../support/client.js';
 import { gate } from '../support/gate.js';
@@ -125,7 +127,7 @@ describe.for([
     const claiming = { url: app.url, server: app.server, handle: undefined };
     link.write = (writes) => (batches.length === 1 ? claiming.handle(writes) : store.write(writes));
     await hangUpDuring(claiming, (writes) => store.write(writes));
-    await expect.poll(() => batches.length).toBeGreaterThan(1);
+    await expect.poll(() => batches.flat().map(({ type }) => type)).toContain('remove');
     expect([app.runs, await all(ledger.list())]).toEqual([0, []]);
   });
 
@@ -174,6 +176,63 @@ describe.for([
     const url = await listen(createServer(express().use(['/eu', '/us'], router)));
     await send(url, { path: '/eu/7' });
     expectProblem(await send(url, { path: '/us/7' }), 422, 'key-reused', 'unknown');
-    expect(await all(ledger.list())).toMatchObject([{ key: '7', saved: { path: '/eu/7' } }]);
+    expect(await all(ledger.list())).toMatchObject([{ key: '7', front: { http: { path: '/eu/7' } } }]);
   });
 });
+
+test.for(['a route', 'app.use'])(
+  "another service's refusal, thrown from %s after the write, never frees the key",
+  async (place) => {
+    const marks = { 'retry-after': '1', 'www-authenticate': 'Bearer', 'idempotency-outcome': 'not-applied' };
+    const other = await startApi((response, _order, { url }) =>
+      response.writeHead(Number(url.slice(1)), marks).end(),
+    );
+    const app = express5()
+      .set('env', 'test')
+      .use(idempotency((await testOptions()).options));
+    const handler = async (request) => {
+      // Express answers with an error's `status` and `headers`, and the errors of SDKs have both.
+      await axios.post(`${other.url}${request.path}`, {}, { proxy: false }).catch((error) => {
+        throw Object.assign(error, { headers: marks });
+      });
+    };
+    const url = await listen(
+      createServer(place === 'a route' ? app.post('/:status', handler) : app.use(handler)),
+    );
+    for (const status of [401, 429]) {
+      const response = await createFetch({ idempotencyKeys: true })(`${url}/${status}`, { method: 'POST' });
+      expect([response.status, outcomeOf(response)]).toEqual([status, 'unknown']);
+    }
+    expect(other.effects).toHaveLength(2);
+  },
+);
+
+test.for([
+  ['Express 5', express5],
+  ['Express 4', express4],
+])(
+  "%s: an error handler that passes on another service's refusal frees no key, wherever it stands",
+  async ([, express]) => {
+    const runs = [];
+    const handler = (request) => {
+      runs.push(request.originalUrl);
+      throw Object.assign(new Error('slow down'), {
+        response: { status: 429, headers: { 'retry-after': '1' } },
+      });
+    };
+    const relay = ({ response: { status, headers } }, _request, response, _next) =>
+      response.status(status).set(headers).end();
+    const app = express()
+      .use(idempotency((await testOptions()).options))
+      .post('/route', handler, relay)
+      .use('/router', express.Router().use(handler, relay))
+      .use('/mounted', express().post('/', handler).use(relay))
+      .use('/app', handler)
+      .use(relay);
+    const url = await listen(createServer(app));
+    const paths = ['/route', '/router', '/mounted', '/app'];
+    for (const path of [...paths, ...paths])
+      expect(await send(url, { key: path, path })).toMatchObject({ status: 429, outcome: 'unknown' });
+    expect(runs).toEqual(paths);
+  },
+);

@@ -1,4 +1,5 @@
 // What a handler in the same process can do that an upstream cannot: throw, break off, and reach its operation.
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { Readable } from 'node:stream';
 import { describe, expect, test } from 'vitest';
@@ -29,16 +30,22 @@ describe.for(Object.keys(APPS))('%s', (name) => {
   });
 
   if (!WRAPPERS.has(name))
-    test("a thrown 429 frees the key only if it is the framework's own error", async () => {
-      const app = await startApp(name);
-      const runsOfTwo = async (key, error) => {
+    test("a thrown refusal frees the key only if it cannot be another service's", async () => {
+      const app = await startApp(name, { notApplied: 422 });
+      const runsAndOutcome = async (answerWith, error) => {
+        const key = randomUUID();
         app.effects.length = 0;
-        app.handle = throwing(Object.assign(new Error('slow down'), { answerWith: 429 }, error));
-        for (let tries = 0; tries < 2; tries++) expect((await send(app.url, { key })).status).toBe(429);
-        return app.effects.length;
+        app.handle = throwing(Object.assign(new Error('refused'), { answerWith }, error));
+        const [first, retry] = [await send(app.url, { key }), await send(app.url, { key })];
+        expect([first.status, retry.status, retry.outcome]).toEqual([answerWith, answerWith, first.outcome]);
+        return [app.effects.length, first.outcome];
       };
-      expect(await runsOfTwo("another service's", { status: 429 })).toBe(1);
-      expect(await runsOfTwo('ours', { expose: true })).toBe(2);
+      expect(await runsAndOutcome(425, { status: 425 })).toEqual([1, 'unknown']);
+      expect(await runsAndOutcome(425, { expose: true })).toEqual([2, 'not-applied']);
+      expect(await runsAndOutcome(425, { expose: true, response: {} })).toEqual([1, 'unknown']);
+      expect(await runsAndOutcome(404, { statusCode: 404 })).toEqual([1, 'unknown']);
+      expect(await runsAndOutcome(422, {})).toEqual([2, 'not-applied']);
+      expect(await runsAndOutcome(422, { response: { status: 422 } })).toEqual([1, 'unknown']);
     });
 
   test('a handler frees its key by throwing NotAppliedError, or by saying so', async () => {

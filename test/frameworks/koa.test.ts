@@ -58,8 +58,8 @@ test("what Koa's own error handler answers is recorded, frees the key or is unkn
       context.throw(Number(runs.at(-1)));
     },
   );
-  for (const key of [404, 404, 403, 403, 500, 500]) expect((await send(url, { key })).status).toBe(key);
-  expect(runs).toEqual(['404', '403', '403', '500']);
+  for (const key of [404, 404, 425, 425, 500, 500]) expect((await send(url, { key })).status).toBe(key);
+  expect(runs).toEqual(['404', '425', '425', '500']);
 });
 
 test('a hang-up in the middle of a streamed answer does not lose it', async () => {

@@ -1,10 +1,21 @@
 import 'reflect-metadata';
-import { Body, ForbiddenException, HttpException, Post, Redirect, Res } from '@nestjs/common';
+import {
+  Body,
+  ForbiddenException,
+  Get,
+  HttpException,
+  Post,
+  Redirect,
+  Res,
+  SetMetadata,
+  UseInterceptors,
+} from '@nestjs/common';
 import { map } from 'rxjs';
 import { describe, expect, test } from 'vitest';
 import {
   CurrentOperation,
   CurrentTransaction,
+  IdempotencyInterceptor,
   IdempotencyModule,
   Idempotent,
 } from '../../src/frameworks/nestjs/index.js';
@@ -91,5 +102,54 @@ describe.for(['express', 'fastify'])('on %s', (platform) => {
   test("a mistake in a handler's options stops the start", async () => {
     const handlers = { pay: { with: [Post(), Idempotent({ key: { field: 'ref' } })], run() {} } };
     await expect(start(handlers)).rejects.toThrow('Api.pay needs a "kind"');
+  });
+});
+
+describe('where the decorator would protect nothing, the start is refused', () => {
+  const protect = (options = { requireKey: true }) => Idempotent(options);
+  const withHandler = (...decorators) => controller({ pay: { with: decorators, run() {} } });
+  const onClass = (type) => (protect()(type), type);
+  const asMessage = SetMetadata('microservices:pattern', ['pay']);
+
+  async function start(metadata, hasModule = true) {
+    const { options } = await testOptions();
+    return createNest('express', {
+      imports: hasModule ? [IdempotencyModule.forRoot(options)] : [],
+      ...metadata,
+    });
+  }
+
+  test.for([
+    ['a message', () => ({ controllers: [withHandler(asMessage, protect())] }), 'createInbox'],
+    [
+      'a message in a decorated controller',
+      () => ({ controllers: [onClass(withHandler(asMessage))] }),
+      'createInbox',
+    ],
+    ['a method that is no route', () => ({ controllers: [withHandler(protect())] }), 'ledger.run'],
+    ['a provider, such as a resolver', () => ({ providers: [withHandler(protect())] }), 'ledger.run'],
+    ['a GET', () => ({ controllers: [withHandler(Get(), protect())] }), "{ method: 'GET' }"],
+  ])('%s', async ([, metadata, pointer]) => {
+    const starting = start(metadata());
+    await expect(starting).rejects.toThrow('cannot protect Api.pay');
+    await expect(starting).rejects.toThrow(pointer);
+  });
+
+  test('a route with no interceptor', async () => {
+    await expect(start({ controllers: [withHandler(Post(), protect())] }, false)).rejects.toThrow('forRoot');
+  });
+
+  test('but not where it protects, or exempts', async () => {
+    const interceptor = UseInterceptors(new IdempotencyInterceptor((await testOptions()).options));
+    await expect(
+      start({ controllers: [withHandler(Post(), protect(), interceptor)] }, false),
+    ).resolves.toBeDefined();
+    const controllers = [
+      onClass(withHandler(Get())),
+      onClass(withHandler()),
+      onClass(withHandler(asMessage, Idempotent(false))),
+      withHandler(Get(), protect({ method: 'GET' })),
+    ];
+    await expect(start({ controllers })).resolves.toBeDefined();
   });
 });

@@ -10,15 +10,18 @@ import { APPS } from './apps/index.js';
 
 describe('at start-up', () => {
   test.for(Object.keys(APPS))('%s needs a scope', async (name) => {
-    await expect(startApp(name, { scope: undefined })).rejects.toThrow('scope: is required');
+    await expect(startApp(name, { scope: undefined })).rejects.toThrow('scope must be a function');
   });
 
   const check = () => notApplied();
   test.for([
-    [{ scope: '' }, 'scope: is required'],
-    [{ ledger: Promise.resolve() }, 'did you await openLedger?'],
-    [{ requiredKey: true }, 'Unrecognized key: "requiredKey"'],
-    [{ window: 'a while' }, 'window: it must be a positive duration'],
+    [{ scope: '' }, 'scope must be a function'],
+    [{ ledger: Promise.resolve() }, 'is an await missing?'],
+    [{ requiredKey: true }, 'has no option "requiredKey"'],
+    [{ window: 'a while' }, 'window must be a positive duration'],
+    [{ notApplied: [200] }, 'notApplied[0] must be a whole number from 300 to 599'],
+    [{ notApplied: 409, applied: [409] }, 'lists 409 under both'],
+    [{ maxBodyMib: '20' }, 'maxBodyMib must be a whole number'],
     [{ key: 'orderNo' }, 'must be one of { header: NAME }'],
     [{ key: { field: 'orderNo' } }, 'needs a "kind"'],
     [{ check }, 'needs a "kind", so that its check'],
@@ -35,7 +38,7 @@ describe('at start-up', () => {
 
   test('no options, or no handler, is refused', async () => {
     const { options } = await testOptions();
-    expect(() => idempotency()).toThrow('must be { ledger, scope }');
+    expect(() => idempotency()).toThrow('needs an object');
     expect(() => wrap(options)).toThrow('and then a handler');
   });
 });

@@ -2,18 +2,30 @@
 import { hash } from 'node:crypto';
 import { once } from 'node:events';
 import { request } from 'node:http';
-import { endToEnd } from '../../src/http/hop-by-hop.js';
+import { endToEnd } from '../../src/http/messages.js';
 import { openLedger } from '../../src/index.js';
 import { sqliteStore } from '../../src/stores/sqlite/index.js';
 import { APPS, headerOf } from './apps/index.js';
 
-export async function relayingApp({ name, api, store, lease, storeTimeout, requireKey, parserFirst }) {
+export async function relayingApp({
+  name,
+  api,
+  store,
+  lease,
+  storeTimeout,
+  parserFirst,
+  timeout,
+  ...options
+}) {
   const ledger = await openLedger({ store: sqliteStore(store), lease, storeTimeout });
   const scope = (subject) => hash('sha256', headerOf(subject, 'authorization') ?? 'guest');
 
-  async function relay({ method, headers }) {
-    const key = headers['idempotency-key'];
-    const outgoing = request(api, { method, headers: key ? { 'idempotency-key': key } : {}, agent: false });
+  async function relay({ subject, method, headers }) {
+    const passed = ['idempotency-key', 'x-forwarded-proto']
+      .filter((name) => headers[name])
+      .map((name) => [name, headers[name]]);
+    const path = (subject.url ?? subject.req.url).replace(/^http:\/\/[^/]*/, '');
+    const outgoing = request(api, { method, path, headers: Object.fromEntries(passed), agent: false });
     const [answer] = await once(outgoing.end(), 'response');
     return {
       status: answer.statusCode,
@@ -23,5 +35,8 @@ export async function relayingApp({ name, api, store, lease, storeTimeout, requi
   }
 
   const start = await APPS[name]();
-  return { ledger, server: await start({ ledger, scope, requireKey }, relay, { parserFirst }) };
+  return {
+    ledger,
+    server: await start({ ledger, scope, abandonAfter: timeout, ...options }, relay, { parserFirst }),
+  };
 }

@@ -38,6 +38,19 @@ const inKysely = (db) => (work) =>
     .execute((tx) => work(fromKysely(tx)));
 
 function commitTests(start) {
+  test('a redirect commits, and the request that follows it commits once too', async () => {
+    const shop = await start();
+    shop.next = () => ({ status: 307, headers: { location: '/thanks' } });
+    for (const replayed of [false, true]) {
+      expect(await send(shop.url, { key: 'k' })).toMatchObject({ status: 307, replayed });
+      expect(await shop.rows()).toBe(1);
+    }
+    shop.next = shop.paid;
+    for (const replayed of [false, true])
+      expect(await send(shop.url, { key: 'k', path: '/thanks' })).toMatchObject({ text: 'paid', replayed });
+    expect(await shop.rows()).toBe(2);
+  });
+
   test('a throw, 4xx or 5xx rolls back and frees the key, and the corrected request commits once', async () => {
     const shop = await start();
     const failures = [
@@ -108,6 +121,22 @@ function failedCommitTests(start) {
 }
 
 describeOn(['SQLite', 'MySQL'], (kind) => commitTests(() => startShop(kind, 'Express 5')));
+
+describeOn(['postgres.js 3'], (kind) => {
+  commitTests(() => startShop(kind, 'Express 5'));
+
+  test('a handler that goes on after the rollback of sql.begin cannot write', async () => {
+    const db = await kind.fresh();
+    await db.sql.run('CREATE TABLE payments (ref text)');
+    const transaction = (work) => db.pool.begin((sql) => work(db.adapt(sql)));
+    const app = await startApp('Express 5', { ledger: await db.open(), transaction });
+    let tx;
+    app.handle = ({ subject }) => ((tx = transactionOf(subject, transaction)), { status: 503 });
+    expect(await send(app.url, { key: 'k' })).toMatchObject({ outcome: 'not-applied' });
+    await expect(async () => tx`INSERT INTO payments VALUES ('late')`).rejects.toThrow('has ended');
+    expect(await db.count('payments')).toBe(0);
+  });
+});
 
 describeOn(['Postgres'], (kind) => {
   describe.for(Object.keys(APPS))('%s', (name) => {

@@ -74,3 +74,27 @@ test('unknown records are checked with no client present', async () => {
   say({ outcome: 'applied' });
   await expect.poll(() => listOps(store)).toMatchObject([{ state: 'done', settled: { by: 'check' } }]);
 });
+
+test('clients cannot reach the check endpoint through the gateway, however they spell its path', async () => {
+  const api = await startApi();
+  const { url } = await startGateway(`${api.url}/api`, ['--check-url', `${api.url}/api/void.json`]);
+  const paths = [
+    '/void',
+    '/VOID/',
+    '//void?a',
+    '/./void',
+    '/x/../void',
+    '/../api/void',
+    '/%76oid',
+    '/void;a',
+    '/void.json',
+    '/void/x',
+    '/x%2F..%2Fvoid',
+  ];
+  for (const path of paths)
+    for (const method of ['POST', 'GET'])
+      expectProblem(await send(url, { path, method }), 403, 'path-reserved', 'not-applied');
+  await send(url, { path: '/voids' });
+  expect(api.effects.map((effect) => effect.url)).toEqual(['/api/voids']);
+  await expect(startGateway(api.url, ['--check-url', api.url])).rejects.toThrow('needs a path of its own');
+});

@@ -1,12 +1,13 @@
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { Agent } from 'node:http';
 import { connect } from 'node:net';
+import { brotliCompressSync, gzipSync } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
-import { startApi } from '../support/api.js';
+import { created, startApi } from '../support/api.js';
 import { listOps, startGateway } from '../support/cli.js';
 import { expectProblem, send } from '../support/client.js';
+import { peakMibOf } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 
 const MIB = 2 ** 20;
@@ -60,10 +61,83 @@ test.skipIf(process.platform !== 'linux')(
     expect(api.effects.length).toBeLessThanOrEqual(6);
     held.release();
     await Promise.all(calls);
-    expect(
-      Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, 'utf8'))[1]) / 1024,
-    ).toBeLessThan(400);
+    expect(peakMibOf(child)).toBeLessThan(400);
     expect((await send(url, { key: 'after', body, headers: BYTES })).status).toBe(201);
+  },
+);
+
+test.for([
+  ['requests', ['--max-requests', '32'], 32, 0],
+  ['bytes', ['--max-held-mib', '10'], 10, MIB],
+])("one tenant that fills the gateway's %s shuts no other out", async ([what, flags, count, bytes]) => {
+  const api = await startApi((response, order, { headers }) => headers['x-hang'] || created(response, order));
+  const { url } = await startGateway(api.url, flags);
+  const as = (tenant, key, more = {}) =>
+    send(url, { key, ...more, headers: { authorization: tenant, ...more.headers } });
+  const hang = (key) =>
+    as('greedy', key, {
+      body: Buffer.alloc(bytes),
+      headers: { ...BYTES, 'x-hang': key, 'x-client-request-id': key },
+    });
+  await Promise.all([as('other', 'done'), as('greedy', 'own')]);
+  for (let at = 0; at < count; at++) hang(`k${at}`).catch(() => {});
+  await expect.poll(() => api.effects).toHaveLength(2 + count);
+
+  expectProblem(await as('greedy', 'more'), 503, 'unavailable', 'unknown');
+  expect(await as('other', 'done')).toMatchObject({ status: 201, replayed: true });
+  expect(await as('other', 'new')).toMatchObject({ status: 201, replayed: false });
+  if (what === 'requests') expect(await as('greedy', 'own')).toMatchObject({ status: 201, replayed: true });
+});
+
+test('the room that is kept for small callers is bounded too', async () => {
+  const api = await startApi(() => {});
+  const { url } = await startGateway(api.url, ['--max-requests', '16']);
+  let refused = 0;
+  for (let at = 0; at < 50; at++)
+    send(url, { key: at, headers: { authorization: at } }).then(
+      () => refused++,
+      () => {},
+    );
+  await expect.poll(() => [refused, api.effects.length]).toEqual([30, 20]);
+});
+
+test.skipIf(process.platform !== 'linux').for([
+  ['that decode to 100 MB', 10, 1, 100e6, (body) => [{ 'content-encoding': 'gzip' }, gzipSync(body)]],
+  ['of 9 MiB', 100, 100, 9 * MIB, (body) => [{}, body]],
+])(
+  'replays %s at once take a bounded amount of memory',
+  { timeout: 120_000 },
+  async ([, count, keys, length, encode]) => {
+    const [headers, body] = encode(Buffer.alloc(length));
+    const api = await startApi((response) => response.writeHead(200, headers).end(body));
+    const { url, child } = await startGateway(api.url);
+    for (let key = 0; key < keys; key++) await send(url, { key });
+    const replay = async (_, at) => {
+      const { status, bytes } = await send(url, { key: at % keys });
+      return status === 503 ? 'refused' : bytes.length;
+    };
+    const answers = new Set(await Promise.all(Array.from({ length: count }, replay)));
+    expect(answers).toEqual(new Set([length, 'refused']));
+    expect(peakMibOf(child)).toBeLessThan(712);
+    expect([await replay(0, 0), api.effects.length]).toEqual([length, keys]);
+  },
+);
+
+test.skipIf(process.platform !== 'linux')(
+  'tiny bodies that decompress to megabytes take a bounded amount of memory',
+  async () => {
+    const api = await startApi();
+    const held = api.hold();
+    const { url, child } = await startGateway(api.url);
+    const request = {
+      body: brotliCompressSync(Buffer.alloc(9 * MIB)),
+      headers: { ...BYTES, 'content-encoding': 'br' },
+    };
+    const calls = Array.from({ length: 100 }, (_, key) => send(url, { key, ...request }));
+    await expect.poll(() => api.effects).toHaveLength(100);
+    held.release();
+    await Promise.all(calls);
+    expect(peakMibOf(child)).toBeLessThan(400);
   },
 );
 

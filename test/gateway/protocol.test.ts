@@ -1,8 +1,19 @@
 import { protocolSuite } from '../protocol/suite.js';
-import { startGateway } from '../support/cli.js';
+import { routes, startGateway } from '../support/cli.js';
 
 protocolSuite({
   scoped: false,
-  start: (api, { store, lease = '30s', requireKey = false } = {}) =>
-    startGateway(api.url, ['--lease', lease, ...(requireKey ? ['--require-key'] : [])], { store }),
+  start(api, { store, lease, requireKey, routes: list, notApplied, maxBodyMib, timeout } = {}) {
+    const values = {
+      lease,
+      'not-applied': notApplied,
+      'max-body-mib': maxBodyMib,
+      'upstream-timeout': timeout,
+    };
+    const flags = Object.entries(values).flatMap(([name, value]) =>
+      value ? [`--${name}`, String(value)] : [],
+    );
+    if (requireKey) flags.push('--require-key');
+    return startGateway(api.url, [...flags, ...(list ? routes(...list) : [])], { store });
+  },
 });

@@ -7,7 +7,7 @@ import { buffer, text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { WebSocket, WebSocketServer } from 'ws';
-import { listen, serve, startApi } from '../support/api.js';
+import { created, listen, serve, startApi } from '../support/api.js';
 import { certificate } from '../support/certificate.js';
 import { listOps, startGateway } from '../support/cli.js';
 import { expectProblem, send } from '../support/client.js';
@@ -198,13 +198,30 @@ test('a 304 that states a length passes through, and its connection lives on', a
   expect(await send(url, { method: 'GET' })).toMatchObject({ status: 304, headers: { etag: '"1"' } });
 });
 
-test('a request that is sent on to another path with 307 runs there, once', async () => {
-  const api = await startApi((response, order, { url }) =>
-    url === '/orders' ? response.writeHead(307, { location: '/orders/' }).end() : response.end(String(order)),
-  );
+test.for([
+  ['at once', (text) => [text]],
+  ['a byte at a time', (text) => [...text]],
+])('an unasked 100 Continue that comes %s is passed over', async ([, split]) => {
+  const body = 'HTTP/1.1 100 Continue\r\n\r\n';
+  const interim = `${body}HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n${body}`;
+  const api = await startApi(async ({ socket }) => {
+    for (const piece of split(`${interim}HTTP/1.1 201 Created\r\nConnection: close\r\n\r\n${body}`)) {
+      socket.write(piece);
+      await sleep(1);
+    }
+    socket.end();
+  });
   const { url } = await startGateway(api.url);
-  expect(await send(url, { key: 'k' })).toMatchObject({ status: 307, outcome: 'not-applied' });
-  for (const replayed of [false, true]) {
-    expect(await send(url, { key: 'k', path: '/orders/' })).toMatchObject({ text: '2', replayed });
-  }
+  for (const key of ['k', 'k', undefined])
+    expect(await send(url, { key })).toMatchObject({ status: 201, text: body });
+  expect(api.effects).toHaveLength(2);
+});
+
+test('an unasked 100 Continue is passed over on a reused connection too', async () => {
+  const api = await startApi((response, order) => (response.writeContinue(), created(response, order)));
+  let connections = 0;
+  api.server.on('connection', () => connections++);
+  const { url } = await startGateway(api.url);
+  for (const key of [1, 2, 3]) expect((await send(url, { key })).text).toBe(`{"order":${key}}`);
+  expect(connections).toBeLessThan(3);
 });

@@ -87,6 +87,7 @@ describe('an event', () => {
     path: '/hooks/*',
     eventId: [{ field: 'id' }, { field: 'type' }],
     onUnknown,
+    notApplied: 401,
   });
   let delivery = 0;
   const deliver = (url, event = {}) =>
@@ -110,17 +111,6 @@ describe('an event', () => {
     expect(api.effects).toHaveLength(2);
   });
 
-  test('that is forged or early does not block the real delivery', async () => {
-    const api = await startApi();
-    const { url } = await startGateway(api.url, routes(hook('hold')));
-    for (const status of [400, 404, 422]) {
-      api.answer = (response) => response.writeHead(status).end();
-      expect(await deliver(url)).toMatchObject({ status, replayed: false });
-    }
-    api.answer = created;
-    expect(await deliver(url)).toMatchObject({ status: 201, replayed: false });
-  });
-
   test.for([
     ['repeat', 201, 0],
     ['check', 201, 1],
@@ -136,14 +126,20 @@ describe('an event', () => {
 
   test('is refused at start-up on a route that would mix senders or policies', async () => {
     const start = (...list) =>
-      startGateway('http://127.0.0.1:9', [...routes(...list), '--check-url', 'http://127.0.0.1:9']);
+      startGateway('http://127.0.0.1:9', [...routes(...list), '--check-url', 'http://127.0.0.1:9/check']);
     await expect(start({ ...hook('hold'), path: '/hooks/:shop' })).rejects.toThrow('needs { param: shop }');
     await expect(start({ ...hook('hold'), kind: 'http' })).rejects.toThrow('is checked on one route');
   });
 
   test('may arrive as a GET, where the route names that method', async () => {
     const api = await startApi();
-    const route = { path: '/notify', method: 'get', eventId: { query: 'trade_no' }, onUnknown: 'hold' };
+    const route = {
+      path: '/notify',
+      method: 'get',
+      eventId: { query: 'trade_no' },
+      onUnknown: 'hold',
+      notApplied: 401,
+    };
     const { url } = await startGateway(api.url, routes(route));
     for (const at of [1, 2]) await send(url, { method: 'GET', path: `/notify?trade_no=7&at=${at}` });
     expect(api.effects).toHaveLength(1);

@@ -2,11 +2,12 @@ import { once } from 'node:events';
 import { Agent } from 'node:http';
 import { createServer as createHttpsServer } from 'node:https';
 import { connect, createServer as createTcpServer } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { startGateway as startInProcess } from '../../src/gateway/gateway.js';
 import { created, freePort, listen, startApi } from '../support/api.js';
 import { certificate } from '../support/certificate.js';
-import { listOps, routes, startGateway } from '../support/cli.js';
+import { cli, listOps, routes, startGateway } from '../support/cli.js';
 import { expectProblem, send } from '../support/client.js';
 import { gate } from '../support/gate.js';
 import { testLedger } from '../support/ledger.js';
@@ -85,6 +86,22 @@ test('a timeout is unknown, and the answer that comes late is recorded', async (
   expect(api.effects).toHaveLength(1);
 });
 
+test('a late answer that can no longer come stops standing in the way of "not applied"', async () => {
+  for (const end of [({ api }) => api.server.closeAllConnections(), ({ gateway }) => gateway.kill()]) {
+    const api = await startApi(() => {});
+    const gateway = await startGateway(api.url, ['--upstream-timeout', '200ms', '--lease', '1s']);
+    await send(gateway.url, { key: 'k' });
+    const [{ id }] = await listOps(gateway.store);
+    const resolve = async () =>
+      (await cli('ops', 'resolve', id, '--not-applied', '--store', gateway.store)).code;
+    // Longer than the lease, which the gateway renews while it waits.
+    await sleep(1200);
+    expect(await resolve()).toBe(1);
+    await end({ api, gateway });
+    await expect.poll(resolve).toBe(0);
+  }
+});
+
 test('a write with no key that times out is unknown too', async () => {
   const api = await startApi(() => {});
   const { url } = await startGateway(api.url, ['--upstream-timeout', '200ms']);
@@ -154,4 +171,38 @@ test('a connection that the upstream closed while the gateway was busy is not wr
   onTestFinished(() => gateway.close());
   for (let key = 0; key < 10; key++) expect((await send(gateway.url, { key })).status).toBe(201);
   expect(api.effects).toHaveLength(10);
+});
+
+test('a keyed request waits for an upstream that is restarting, and is delivered once', async () => {
+  const port = await freePort();
+  const { url, store } = await startGateway(`http://127.0.0.1:${port}`, ['--upstream-wait', '30s']);
+  const answer = send(url, { key: 'k' });
+  await expect.poll(() => listOps(store)).toMatchObject([{ state: 'running' }]);
+  const api = await startApi(created, port);
+  expect([(await answer).status, api.effects.length]).toEqual([201, 1]);
+});
+
+test('it is sent again while a proxy says that it forwarded nothing, and after no other answer', async () => {
+  const proxy = await startApi();
+  const { url } = await startGateway(proxy.url, ['--upstream-wait', '1s']);
+  const through = async (key, failures, headers) => {
+    const before = proxy.effects.length;
+    proxy.answer = (response, count) =>
+      count - before > failures ? created(response, count) : response.writeHead(502, headers).end();
+    const { status, outcome } = await send(url, { key });
+    return [status, outcome, proxy.effects.length - before];
+  };
+  const refused = { 'proxy-status': 'edge; error=connection_refused' };
+  expect(await through('back', 2, refused)).toEqual([201, undefined, 3]);
+  expect(await through('down', 1000, refused)).toEqual([502, 'not-applied', expect.any(Number)]);
+  expect(await through('lost', 1, { 'proxy-status': 'edge; error=connection_terminated' })).toEqual([
+    502,
+    'unknown',
+    1,
+  ]);
+  expect(await through("the app's own", 1, { 'idempotency-outcome': 'not-applied' })).toEqual([
+    502,
+    'not-applied',
+    1,
+  ]);
 });

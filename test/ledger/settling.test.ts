@@ -191,6 +191,19 @@ describe('resolve', () => {
     );
   });
 
+  test('gives a done record a result only if it is not a late decision about its attempt', async () => {
+    const { ledger } = await testLedger();
+    await ledger.run(charge, timeOut).catch(() => {});
+    const { id, attempts } = await ledger.get(charge);
+    const { attemptId } = attempts[0];
+    await ledger.resolve(id, { outcome: 'applied' }, { attemptId });
+    await expect(ledger.resolve(id, applied(1), { attemptId })).rejects.toMatchObject({
+      code: 'ALREADY_DONE',
+    });
+    await ledger.resolve(id, applied(2));
+    expect((await ledger.run(charge, timeOut)).value).toBe(2);
+  });
+
   test("keeps the window of the record's kind, which the resolver need not know", async () => {
     const { ledger, another } = await testLedger();
     await ledger.run({ ...charge, window: 'forever' }, timeOut).catch(() => {});

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { encodeValue } from '../../src/base/value-codec.js';
 import { NotAppliedError } from '../../src/index.js';
-import { claim } from '../../src/ledger/claim.js';
 import { readRequest } from '../../src/ledger/requests.js';
+import { claim } from '../../src/ledger/run/claim.js';
 import { gate } from '../support/gate.js';
 import { charge, startRun, testLedger, timeOut } from '../support/ledger.js';
 

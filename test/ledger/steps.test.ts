@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { applied, NotAppliedError, notApplied } from '../../src/index.js';
 import { all, startRun, testLedger, timeOut } from '../support/ledger.js';
+import { importReleased } from '../support/released.js';
 
 const checkout = { kind: 'checkout', key: 'order-1', input: 1, repeatable: true };
 const declined = () => Promise.reject(new NotAppliedError('declined'));
@@ -101,4 +102,29 @@ test('a done flow outlives its window while a step is unknown', async () => {
   clock.aheadMs = 3_600_001;
   expect(await ledger.sweep()).toEqual({ removed: 0 });
   expect(await ledger.run(checkout, timeOut)).toEqual({ value: 'no email', replayed: true });
+});
+
+test('an operation of many steps that the released code began goes on, and is swept whole', async () => {
+  const { ledger, store, clock } = await testLedger({ window: '1h' });
+  const released = await (await importReleased()).openLedger({ store, window: '1h' });
+  const ran = [];
+  const steps = (count, last) => async (op) => {
+    for (let at = 0; at < count; at++) await op.step(`step-${at}`, () => ran.push(at));
+    return last();
+  };
+  await released.run(checkout, steps(80, timeOut)).catch(() => {});
+  await released.close();
+  await ledger.run(checkout, steps(120, timeOut)).catch(() => {});
+  await ledger.run(
+    checkout,
+    steps(150, () => 'done'),
+  );
+  const numbers = Array.from({ length: 150 }, (_, at) => at);
+  expect(ran).toEqual(numbers);
+  expect((await ledger.get({ kind: 'checkout', key: 'order-1' })).steps.map(({ name }) => name)).toEqual(
+    numbers.map((at) => `step-${at}`),
+  );
+  clock.aheadMs = 3_600_001;
+  await ledger.sweep();
+  expect((await store.list({ limit: 10 })).records).toEqual([]);
 });

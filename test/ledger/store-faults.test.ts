@@ -1,4 +1,6 @@
 import { describe, expect, test } from 'vitest';
+import { systemClock } from '../../src/base/system-clock.js';
+import { Batcher } from '../../src/ledger/store/batcher.js';
 import { gate } from '../support/gate.js';
 import { charge, startRun, testLedger, timeOut } from '../support/ledger.js';
 
@@ -94,6 +96,48 @@ describe('group commit', () => {
     await Promise.all(orders(64).map((order) => ledger.run(order, () => 1)));
     await ledger.run(charge, () => 1);
     expect(batches.map((batch) => batch.length)).toEqual([64, 64, 1, 1]);
+  });
+
+  test('a second batch overtakes the first, unless they write to the same record', async () => {
+    const [sent, first] = [[], gate()];
+    const batcher = new Batcher({
+      clock: systemClock,
+      timeoutMs: 60_000,
+      overlap: true,
+      keyOf: String,
+      send: async (keys) => (sent.push(keys[0]), keys[0] === 0 && (await first.opened), keys),
+    });
+    const add = (from) => Promise.all(Array.from({ length: 16 }, (_, at) => batcher.add(from + at)));
+    const turn = () => new Promise(setImmediate);
+    const calls = [add(0)];
+    await expect.poll(() => sent).toEqual([0]);
+    await add(100);
+    await turn();
+    calls.push(add(15));
+    for (let turns = 0; turns < 5; turns++) await turn();
+    expect(sent).toEqual([0, 100]);
+    first.open();
+    await Promise.all(calls);
+    expect(sent).toEqual([0, 100, 15]);
+  });
+
+  test('an idle store gets a batch before the end of a busy turn, and never has more than two', async () => {
+    const [sizes, answer] = [[], gate()];
+    const batcher = new Batcher({
+      clock: systemClock,
+      timeoutMs: 60_000,
+      overlap: true,
+      send: async (items) => (sizes.push(items.length), await answer.opened, items),
+    });
+    const calls = [];
+    // Each call comes in a callback of its own, as requests do, and all in one turn.
+    for (let item = 0; item < 100; item++) setImmediate(() => calls.push(batcher.add(item)));
+    await new Promise(setImmediate);
+    expect(sizes).toEqual([16]);
+    for (let turns = 0; turns < 5; turns++) await new Promise(setImmediate);
+    expect(sizes).toEqual([16, 84]);
+    answer.open();
+    expect(await Promise.all(calls)).toHaveLength(100);
   });
 
   test('a key repeated within a batch wins once, and reaches the store once', async () => {

@@ -8,12 +8,12 @@ import { seededRandom } from '../support/random.js';
 import { connectBroker } from './brokers.js';
 import { event, numbered, ofKey, openShop, stopAtEnd } from './shop.js';
 
-const [ACCOUNTS, EVENTS] = [50, 5000];
+const ACCOUNTS = 50;
 const CRASH_TEST_MS = 300_000;
 const SEED = Number(process.env.SEED ?? 1);
 
 /** A process that is started again whenever it dies, as under a supervisor. */
-function supervised(start) {
+export function supervised(start) {
   const lives = [];
   let isOver = false;
   const live = async () => {
@@ -35,19 +35,21 @@ function supervised(start) {
 }
 
 /** What each broker must pass, on a database of `kind`. Gives a way to write tests of that broker alone. */
-export function brokerSuite(kind, startServer, { consumerKills = 3, slowMs = 0, rebalances = false } = {}) {
+export function brokerSuite(kind, startServer, options = {}) {
+  const { consumerKills = 3, slowMs = 0, rebalances = false, suffix = '' } = options;
+  const EVENTS = Number(process.env.EVENTS ?? options.events ?? 5000);
   let server;
   let topics = 0;
   beforeAll(async () => void (server = await startServer()));
   afterAll(() => server?.stop());
 
-  async function start(topic = `topic${++topics}`, config?) {
+  async function start(topic = `topic${++topics}${suffix}`, config?) {
     const shop = await openShop(kind);
     const broker = await connectBroker(server.url, topic);
     onTestFinished(() => broker.end());
     await broker.declare(config);
-    const left = broker.left ?? (() => server.stored.size);
-    return { ...shop, ...(await shop.outbox()), broker, topic, left, url: server.url };
+    const left = broker.left ?? (() => server.storedIn(topic));
+    return { ...shop, ...(await shop.outbox()), broker, topic, left, url: server.url, server };
   }
 
   test('events arrive whole and in order, a bad one is parked, and a slow one is not taken away', async () => {
@@ -63,7 +65,7 @@ export function brokerSuite(kind, startServer, { consumerKills = 3, slowMs = 0, 
     await add(...[...numbered('a', 20), ...numbered('b', 20)].map((id) => event(id, topic)), rich);
     relay(await broker.publisher());
     const [own, seen, last] = [inbox({ attempts: 3 }), new Map(), gate()];
-    const consumer = await own.consume(await broker.source(), async (tx, each) => {
+    const consumer = await broker.consume(own, async (tx, each) => {
       if (each.id === 'a2') throw new Error('no account');
       if (each.id === 'b3' && !seen.has('b3')) await sleep(slowMs);
       if (seen.set(each.id, each).size === 40) last.open();
@@ -82,45 +84,54 @@ export function brokerSuite(kind, startServer, { consumerKills = 3, slowMs = 0, 
     expect(await left()).toBe(0);
   });
 
+  test('whatever an outbox takes arrives as it was given', async () => {
+    const { broker, topic, add, relay, inbox } = await start();
+    const many = Object.fromEntries(numbered('h', 130).map((name) => [name, 'v']));
+    const given = [
+      { payload: 'no key' },
+      { key: 'k'.repeat(64), type: 'a|b', payload: 1 },
+      { key: ' \t', payload: '\uffff' },
+      { key: 'a', payload: Buffer.of(0, 255) },
+      { key: 'a', payload: Buffer.alloc(0) },
+      { key: 'a', payload: 2, headers: many },
+      { key: 'a', payload: 3, headers: { 'aws.trace': 't', 'b..c': 'd' } },
+    ].map((each, at) => ({ id: `id ${at}:x`, topic, key: undefined, ...each }));
+    await add(...given);
+    relay(await broker.publisher());
+    const seen = [];
+    stopAtEnd(await broker.consume(inbox(), (_, each) => (seen[Number(each.id[3])] = each)));
+    await expect.poll(() => seen).toMatchObject(given);
+  });
+
   test('what has not committed is not acknowledged', async () => {
     const { broker, topic, add, relay, inbox, credit, credits, events } = await start();
     await add(...numbered('a', 3).map((id) => event(id, topic)));
     relay(await broker.publisher());
     const failing = (tx, each) =>
       each.id === 'a2' ? Promise.reject(new Error('not now')) : credit(tx, each);
-    const source = await broker.source();
-    const first = stopAtEnd(await inbox({ backoff: { first: '1h', max: '1h' } }).consume(source, failing));
+    const first = stopAtEnd(await broker.consume(inbox({ backoff: { first: '1h', max: '1h' } }), failing));
     await expect.poll(() => events.some(({ type }) => type === 'failed')).toBe(true);
     await first.stop();
-    stopAtEnd(await inbox().consume(source, credit));
+    stopAtEnd(await broker.consume(inbox(), credit));
     await expect.poll(credits).toEqual(numbered('a', 3));
   });
 
   test(
     `with every party killed at random, ${EVENTS} events change the balances ${EVENTS} times, in order`,
     async () => {
-      const { db, credits, unsent, inbox, left } = await start('orders');
+      const { db, credits, unsent, inbox, left, topic } = await start(`orders${suffix}`);
       await db.sql.run('CREATE TABLE orders (account INT, no INT)');
       await db.sql.run('CREATE TABLE balances (account INT PRIMARY KEY, cents INT)');
       await db.sql.run(
         `INSERT INTO balances VALUES ${Array.from({ length: ACCOUNTS }, (_, at) => `(${at}, 0)`).join()}`,
       );
       const party = (role) =>
-        supervised(() => launchScript('test/messaging/party.ts', [role, db.url, server.url]));
-      const relay = () =>
         supervised(() =>
-          launchCli([
-            'relay',
-            '--store',
-            db.url,
-            '--to',
-            server.url,
-            '--relay-lease',
-            '1s',
-            '--confirm-timeout',
-            '2s',
-          ]),
+          launchScript('test/messaging/party.ts', [role, db.url, server.url, topic, String(EVENTS)]),
         );
+      const { to = server.url, ...launching } = server.relay ?? {};
+      const flags = ['--store', db.url, '--to', to, '--relay-lease', '1s', '--confirm-timeout', '2s'];
+      const relay = () => supervised(() => launchCli(['relay', ...flags], launching));
       const [orders, relays, consumers] = [
         party('orders'),
         [relay(), relay()],
@@ -144,7 +155,7 @@ export function brokerSuite(kind, startServer, { consumerKills = 3, slowMs = 0, 
       const faults = [
         ...times(3, () => orders.kill()),
         ...times(4, (at) => relays[at % 2].kill()),
-        ...times(consumerKills, (at) => consumers[rebalances ? 0 : at % 2].kill()),
+        ...times(consumerKills, (at) => consumers[rebalances ? 0 : at % 2].kill().then(server.endHiding)),
         ...times(rebalances ? 1 : 0, visit),
         ...times(server.kill ? 1 : 0, () => server.kill().then(() => server.start())),
       ].map((fault) => ({ fault, at: 100 + random() * EVENTS * 0.85 }));

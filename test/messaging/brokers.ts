@@ -1,11 +1,22 @@
 // Each broker's own client, by the scheme of a loopback URL. Free of the test runner, so that child processes can use it.
-import { kafkaSource, natsSource, rabbitSource, rocketSource } from '../../src/messaging/inbox/index.js';
 import {
+  bullmqProcessor,
+  kafkaSource,
+  natsSource,
+  rabbitSource,
+  rocketSource,
+  sqsSource,
+} from '../../src/messaging/inbox/index.js';
+import {
+  bullmqPublisher,
   kafkaPublisher,
   natsPublisher,
   rabbitPublisher,
   rocketPublisher,
+  sqsPublisher,
 } from '../../src/messaging/outbox/index.js';
+
+import { loadConfluent } from '../confluent/client.js';
 
 const ignore = () => {};
 
@@ -16,9 +27,11 @@ const CLIENTS = {
       'error',
       ignore,
     );
-    const declare = async () => {
+    let declared = { 'x-single-active-consumer': true };
+    const declare = async (more = {}) => {
+      declared = { ...declared, ...more };
       const channel = await connection.createChannel();
-      const queue = await channel.assertQueue(topic, { arguments: { 'x-single-active-consumer': true } });
+      const queue = await channel.assertQueue(topic, { arguments: declared });
       return channel.close().then(() => queue);
     };
     return {
@@ -26,7 +39,7 @@ const CLIENTS = {
       declare,
       left: async () => (await declare()).messageCount,
       publisher: async () => rabbitPublisher(connection),
-      source: async () => rabbitSource(connection, { queue: topic }),
+      source: async (options?) => rabbitSource(connection, { queue: topic, ...options }),
       end: () => connection.close(),
     };
   },
@@ -73,8 +86,9 @@ const CLIENTS = {
     const consumer = kafka.consumer({ groupId: topic, ...timing });
     const admin = kafka.admin();
     return {
-      consumer,
+      onJoin: (listener) => consumer.on('consumer.group_join', listener),
       producer,
+      consumer,
       declare: ignore,
       async left() {
         await admin.connect();
@@ -82,13 +96,93 @@ const CLIENTS = {
         const total = (offsets) => offsets.reduce((sum, { offset }) => sum + Math.max(0, Number(offset)), 0);
         return total(await admin.fetchTopicOffsets(topic)) - total(partitions);
       },
-      publisher: () => producer.connect().then(() => kafkaPublisher(producer)),
-      async source() {
-        await consumer.connect();
-        await consumer.subscribe({ topic, fromBeginning: true });
-        return kafkaSource(consumer);
+      /** Commits the end of each partition for the group. The mock lacks the requests of `admin.setOffsets`. */
+      async skipAll() {
+        await Promise.all([admin.connect(), consumer.connect()]);
+        const ends = await admin.fetchTopicOffsets(topic);
+        await consumer.subscribe({ topic });
+        await consumer.run({ eachMessage: ignore });
+        await consumer.commitOffsets(ends.map(({ partition, offset }) => ({ topic, partition, offset })));
+        await consumer.stop();
       },
+      publisher: () => producer.connect().then(() => kafkaPublisher(producer)),
+      source: () => consumer.connect().then(() => kafkaSource(consumer, { topics: topic })),
       end: () => Promise.all([producer, consumer, admin].map((client) => client.disconnect())),
+    };
+  },
+
+  async confluent(url, topic) {
+    const { Kafka, logLevel, ErrorCodes } = loadConfluent();
+    const kafka = new Kafka({ kafkaJS: { brokers: [new URL(url).host], logLevel: logLevel.NOTHING } });
+    // The mock lacks the requests of this client's admin.
+    const { left, end } = await CLIENTS.kafka(url, topic);
+    const [started, joinListeners] = [[], []];
+    const start = (client) => client.connect().then(() => started.push(client) && client);
+    function createConsumer(settings) {
+      return kafka.consumer({
+        'auto.commit.interval.ms': 100,
+        'fetch.wait.max.ms': 50,
+        'max.poll.interval.ms': 10_000,
+        rebalance_cb({ code }) {
+          if (code === ErrorCodes.ERR__ASSIGN_PARTITIONS) for (const listener of joinListeners) listener();
+        },
+        kafkaJS: { groupId: topic, sessionTimeout: 3000, heartbeatInterval: 250, ...settings },
+      });
+    }
+    let consumer;
+    return {
+      onJoin: (listener) => joinListeners.push(listener),
+      declare: ignore,
+      left,
+      publisher: async () => kafkaPublisher(await start(kafka.producer())),
+      source: async (settings = { fromBeginning: true }) =>
+        kafkaSource((consumer ??= await start(createConsumer(settings))), { topics: topic }),
+      end: () => Promise.all([end(), ...started.map((client) => client.disconnect())]),
+    };
+  },
+
+  async sqs(url, topic) {
+    process.env.AWS_EC2_METADATA_DISABLED = 'true';
+    const { SQS } = await import('@aws-sdk/client-sqs');
+    const endpoint = url.replace('sqs', 'http');
+    const credentials = { accessKeyId: 'test', secretAccessKey: 'test' };
+    const sqs = new SQS({ endpoint, credentials, region: 'us-east-1', defaultsMode: 'standard' });
+    const queueUrl = `${endpoint}/000000000000/${topic}`;
+    const attributes = async () => (await sqs.getQueueAttributes({ QueueUrl: queueUrl })).Attributes;
+    return {
+      sqs,
+      queueUrl,
+      declare: (Attributes?) => sqs.createQueue({ QueueName: topic, Attributes }),
+      left: async () => Number((await attributes()).ApproximateNumberOfMessages),
+      publisher: async () => sqsPublisher(sqs),
+      source: async () => sqsSource(sqs, { queueUrl, visibility: '2s' }),
+      end: () => sqs.destroy(),
+    };
+  },
+
+  async 'bullmq+redis'(url, topic) {
+    const { Queue, Worker } = await import('bullmq');
+    const connection = { host: '127.0.0.1', port: Number(new URL(url).port), retryStrategy: () => 100 };
+    const queue = new Queue(topic, { connection }).on('error', ignore);
+    return {
+      connection,
+      queue,
+      declare: () => queue.setGlobalConcurrency(1),
+      left: () => queue.getJobCountByTypes('waiting', 'active', 'delayed', 'failed'),
+      publisher: async () => bullmqPublisher(queue),
+      async consume(inbox, handler, options?) {
+        const processor = await bullmqProcessor(inbox, handler);
+        const timing = { lockDuration: 1500, stalledInterval: 250, runRetryDelay: 200, drainDelay: 1 };
+        const worker = new Worker(topic, processor, {
+          connection,
+          maxStalledCount: 20,
+          ...timing,
+          ...options,
+        });
+        worker.on('error', ignore);
+        return { stop: (own?) => Promise.all([worker.close(), processor.stop(own)]) };
+      },
+      end: () => queue.close(),
     };
   },
 
@@ -108,13 +202,15 @@ const CLIENTS = {
       source: async () =>
         rocketSource(
           await start(new SimpleConsumer({ ...common, consumerGroup: 'balance', subscriptions })),
-          { invisible: 900 },
+          { invisible: '10s' },
         ),
       end: () => Promise.all(started.map((client) => client.shutdown())),
     };
   },
 };
 
-export function connectBroker(url: string, topic: string) {
-  return CLIENTS[url.slice(0, url.indexOf(':'))](url, topic);
+export async function connectBroker(url: string, topic: string) {
+  const broker = await CLIENTS[url.slice(0, url.indexOf(':'))](url, topic);
+  const consume = async (inbox, handler, options?) => inbox.consume(await broker.source(options), handler);
+  return { consume, ...broker };
 }

@@ -1,3 +1,4 @@
+import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { elsewhere } from '../../src/messaging/inbox/index.js';
 import { connectForTest, describeOn } from '../support/databases.js';
@@ -35,6 +36,39 @@ describeOn(['SQLite'], (kind) => {
     const [body, headers] = [text && Buffer.from(text), type ? { 'content-type': type } : {}];
     const payloads = [];
     const handled = inbox().handle({ id: 'a1', body, headers }, (_, { payload }) => payloads.push(payload));
+    if (expected instanceof RegExp) await expect(handled).rejects.toThrow(expected);
+    else expect(await handled.then(() => payloads)).toEqual([expected]);
+  });
+
+  const JSON_TEXT = '{"name":"Zoë"}';
+  const utf16 = () => Buffer.from(`\ufeff${JSON_TEXT}`, 'utf16le');
+  test.for([
+    [{ 'content-encoding': 'gzip' }, gzipSync(JSON_TEXT)],
+    [{ 'content-encoding': 'Deflate, br' }, brotliCompressSync(deflateSync(JSON_TEXT))],
+    [{ 'content-encoding': 'gzip:UTF-8' }, gzipSync(JSON_TEXT)],
+    [{ 'content-encoding': 'utf8' }, JSON_TEXT],
+    [{ 'content-encoding': 'identity' }, JSON_TEXT],
+    [{ 'content-encoding': 'ISO-8859-1' }, Buffer.from(JSON_TEXT, 'latin1')],
+    [{ 'content-type': 'application/json; charset="windows-1252"' }, Buffer.from(JSON_TEXT, 'latin1')],
+    [{ 'content-type': 'application/json;charset=UTF-16' }, utf16()],
+    [{ 'content-type': 'application/json;charset=UTF-16' }, utf16().swap16()],
+    [{ 'content-transfer-encoding': 'base64' }, Buffer.from(JSON_TEXT).toString('base64')],
+    [{ 'content-type': 'text/plain; charset=gbk' }, [0xc4, 0xe3], '你'],
+    [{ 'content-type': 'application/gzip', 'content-encoding': 'gzip' }, [1], Buffer.of(1)],
+    // These labels are wrong, and 0.1.0 read past them.
+    ...['8bit', 'application/json', 'gzip', 'utf_8', 'us-ascii'].map((label) => [
+      { 'content-encoding': label },
+      JSON_TEXT,
+    ]),
+    [{ 'content-type': 'text/plain', 'content-encoding': '8bit' }, 'Zoë', 'Zoë'],
+    [{ 'content-encoding': 'snappy' }, [2, 4, 0x7b, 0x7d], /content-encoding is "snappy"/],
+    [{ 'content-encoding': 'gzip' }, gzipSync(Buffer.alloc(17e6)), /expands to over/],
+    [{ 'content-type': 'text/plain; charset=klingon' }, 'a', /"klingon" encoding/],
+  ])('a body is read as its headers say: %j', async ([headers, bytes, expected = { name: 'Zoë' }]) => {
+    const { inbox } = await openShop(kind);
+    const payloads = [];
+    const delivery = { id: 'a1', body: Buffer.from(bytes), headers };
+    const handled = inbox().handle(delivery, (_, { payload }) => payloads.push(payload));
     if (expected instanceof RegExp) await expect(handled).rejects.toThrow(expected);
     else expect(await handled.then(() => payloads)).toEqual([expected]);
   });

@@ -111,6 +111,17 @@ describeOn(['SQLite'], (kind) => {
     expect(await relay.kill('SIGINT')).toMatchObject({ code: 0 });
   });
 
+  test('retrysafe relay --once ends by itself, with 1 if an event failed', async () => {
+    const { db, add } = await start();
+    const path = scratch('publisher.mjs');
+    writeFileSync(path, 'export default async ({ id }) => { if (id === "b1") throw new Error("refused"); };');
+    const once = () => cli('relay', '--store', db.url, '--to', path, '--once');
+    await add(event('a1'), event('a2'));
+    expect(await once()).toMatchObject({ code: 0, stdout: expect.stringMatching(/^2 published.*0 unsent/) });
+    await add(event('b1'), event('b2'));
+    expect(await once()).toMatchObject({ code: 1, stdout: expect.stringContaining('1 failed, 2 unsent') });
+  });
+
   test('retrysafe relay says what is wrong, and repeats no password', async () => {
     const { db } = await start();
     const closed = `127.0.0.1:${await freePort()}`;
@@ -120,6 +131,7 @@ describeOn(['SQLite'], (kind) => {
       [['--to', 'amqp://'], /with a host/],
       [['--to', `amqp://u:secret@${closed}`], /Cannot use amqp:\/\/127.*ECONNREFUSED/],
       [['--to', `amqp://u:secret/1@${closed}`], /percent-encode/],
+      [['--to', `bullmq+redis://u:secret@${closed}`], /Cannot use bullmq\+redis:\/\/127.*ECONNREFUSED/],
       [['--to', `kafka://u:secret@${closed}`], /a module of your own/],
       [['--to', `http://${closed}`, '--outbox-table', 'typo'], /typo has not been set up/],
     ];

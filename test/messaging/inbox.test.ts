@@ -1,11 +1,13 @@
-import { expect, test } from 'vitest';
-import { applied, NotAppliedError } from '../../src/index.js';
+import { expect, onTestFinished, test } from 'vitest';
+import { applied, NotAppliedError, notApplied } from '../../src/index.js';
 import { elsewhere, inBulk, parkedMessages } from '../../src/messaging/inbox/index.js';
-import { describeOn } from '../support/databases.js';
-import { all } from '../support/ledger.js';
+import { createMetrics } from '../../src/signals/index.js';
+import { connectForTest, describeOn } from '../support/databases.js';
+import { all, timeOut } from '../support/ledger.js';
+import { startTcpProxy } from '../support/tcp-proxy.js';
 import { message, numbered, openShop, typesOf } from './shop.js';
 
-describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
+describeOn(['SQLite', 'Postgres', 'postgres.js', 'postgres.js 3', 'MySQL'], (kind) => {
   /** Writes first, so that a failure has something to undo. */
   const failingFor =
     (credit, ...ids) =>
@@ -228,8 +230,12 @@ describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
         ['a1', 'b1', 'c1', 'd1', 'e1'].map(message),
         async (tx, each) => {
           await credit(tx, each);
-          if (each.id === 'b1') await tx.query('SELECT 1 / 0').catch(() => {});
-          if (each.id === 'd1') await tx.query('INSERT INTO once VALUES (1), (1)');
+          if (each.id === 'b1')
+            await db
+              .adapt(tx)
+              .run('SELECT 1 / 0')
+              .catch(() => {});
+          if (each.id === 'd1') await db.adapt(tx).run('INSERT INTO once VALUES (1), (1)');
         },
       );
       expect(typesOf(outcomes)).toEqual(['handled', 'parked', 'handled', 'parked', 'handled']);
@@ -274,6 +280,71 @@ describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
     expect(typesOf(await own.runReplays(charge))).toEqual(['duplicate']);
     expect(charges).toHaveLength(2);
   });
+
+  test('a check is asked about a message whose record is unknown, wherever it is in its batch', async () => {
+    const { ledger, inbox, credit, credits } = await openShop(kind);
+    const messages = ['a1', 'b1', 'c1', 'd1'].map(message);
+    await inbox().handleBatch(messages.slice(1, 3), elsewhere(timeOut));
+    ledger.check('balance', ({ key }) => (key === 'b1' ? applied() : notApplied()));
+    const outcomes = await inbox().handleBatch(messages, credit);
+    expect(typesOf(outcomes)).toEqual(['handled', 'duplicate', 'handled', 'handled']);
+    expect(await credits()).toEqual(['a1', 'c1', 'd1']);
+  });
+
+  test('each message of a batch counts as one operation', async () => {
+    const { inbox, credit } = await openShop(kind);
+    const { registry, close } = createMetrics();
+    onTestFinished(close);
+    await inbox().handleBatch(numbered('a', 50).map(message), credit);
+    await inbox().handleBatch(['a1', 'b1', 'c1', 'd1', 'd1'].map(message), failingFor(credit, 'c1'));
+    await inbox().handleBatch(
+      numbered('e', 10).map(message),
+      inBulk(() => {}),
+    );
+    const { values } = await registry.getSingleMetric('retrysafe_operations_total').get();
+    expect(Object.fromEntries(values.map(({ labels, value }) => [labels.result, value]))).toEqual({
+      applied: 62,
+      replayed: 2,
+      'not-applied': 1,
+    });
+  });
+
+  test('a message whose scope is given and missing never runs, also when it is replayed', async () => {
+    const { inbox, credit, credits } = await openShop(kind);
+    const own = inbox();
+    const messages = [undefined, null].map((scope) => ({ ...message('a1'), scope }));
+    await expect(own.handle(messages[0], credit)).rejects.toThrow('scope is undefined');
+    const outcomes = await own.handleBatch(messages, credit);
+    for (const { parkedId } of outcomes) await own.parked.replay(parkedId);
+    expect(typesOf([...outcomes, ...(await own.runReplays(credit))])).toEqual(Array(4).fill('parked'));
+    expect(await credits()).toEqual([]);
+  });
+
+  test('a message with no scope can be passed on to another inbox as its handler got it', async () => {
+    const { inbox, credit, credits } = await openShop(kind);
+    const got = [];
+    await inbox().handle(message('a1'), (_, each) => got.push(each));
+    await inbox({ consumer: 'mail' }).handle(got[0], credit);
+    expect(await credits()).toEqual(['a1']);
+  });
+
+  if (kind.dialect !== 'sqlite')
+    test.for([
+      ['lands late', 100, 2],
+      ['never arrives', undefined, 4],
+    ])('a batch whose commit %s is handled once, and says so', async ([, delayMs, runs]) => {
+      const { db, inbox, credit, credits } = await openShop(kind);
+      const proxy = await startTcpProxy(db.url);
+      const own = inbox({ ledger: await connectForTest(proxy.url).open() });
+      await own.handle(message('a1'), credit);
+      const ran = [];
+      const outcomes = await own.handleBatch(['a1', 'b1', 'c1', 'b1'].map(message), (tx, each) => {
+        if (ran.push(each.id) === 2) proxy.cutAt(/COMMIT/, delayMs);
+        return credit(tx, each);
+      });
+      expect(typesOf(outcomes)).toEqual(['duplicate', 'handled', 'handled', 'duplicate']);
+      expect([await credits(), ran.length]).toEqual([['a1', 'b1', 'c1'], runs]);
+    });
 
   test('a tool and migrate: false create no tables', async () => {
     const { ledger, inbox, credit } = await openShop(kind);

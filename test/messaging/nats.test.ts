@@ -29,6 +29,29 @@ describeWith(['nats-server'], 'NATS', () =>
         .toEqual([expect.stringContaining('space'), 'no stream takes the subject "nowhere"']);
     });
 
+    test('events with one id all arrive, and only a second send of one is dropped', async () => {
+      const { broker, add, outbox } = await start();
+      const manager = await broker.js.jetstreamManager();
+      await manager.streams.add({ name: 'shop', subjects: ['shop.*'] });
+      const same = event('a1', 'shop.paid');
+      await add(same, { ...same, topic: 'shop.packed' }, { ...same, payload: 2 }, same);
+      await outbox.relayOnce(await broker.publisher());
+      expect((await manager.streams.info('shop')).state.messages).toBe(3);
+    });
+
+    test('a consumer that is deleted is reported, and is used again once it is back', async () => {
+      const { broker, topic, inbox, credit, credits, events } = await start();
+      stopAtEnd(await inbox().consume(await broker.source(), credit));
+      const manager = await broker.js.jetstreamManager();
+      await expect.poll(async () => (await manager.consumers.info(topic, 'balance')).num_waiting).toBe(1);
+      await manager.consumers.delete(topic, 'balance');
+      const errors = () => events.map(({ error }) => error?.message).join();
+      await expect.poll(errors).toMatch(/consumer deleted.*consumer not found/);
+      await broker.declare();
+      await broker.js.publish(topic, '{}', { msgID: 'a1' });
+      await expect.poll(credits).toEqual(['a1']);
+    });
+
     test("unordered, it takes batches, and another producer's Nats-Msg-Id is the id", async () => {
       const { broker, topic, inbox, credit, credits } = await start(undefined, { max_ack_pending: 100 });
       for (const msgID of numbered('a', 50)) await broker.js.publish(topic, '{}', { msgID });

@@ -1,16 +1,13 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { CLIENTS } from '../orms/clients.js';
+import { clientsOn } from '../orms/clients.js';
 import { SQLITE_OBSTACLE } from '../orms/compiled.js';
 import { describeOn } from '../support/databases.js';
 import { timeOut } from '../support/ledger.js';
 import { describeUnless } from '../support/programs.js';
 import { event, message, openShop, typesOf } from './shop.js';
 
-describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
-  for (const [name, connect] of Object.entries(CLIENTS)) {
-    // Its SQLite transactions are synchronous.
-    if (name === 'Drizzle' && kind.dialect === 'sqlite') continue;
-
+describeOn(['SQLite', 'Postgres', 'postgres.js', 'MySQL'], (kind) => {
+  for (const [name, connect] of clientsOn(kind)) {
     describeUnless(kind.dialect === 'sqlite' && SQLITE_OBSTACLE, name, () => {
       test("a handler's writes and events commit with its message, in the ORM's transaction", async () => {
         const shop = await openShop(kind);

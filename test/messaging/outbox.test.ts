@@ -1,10 +1,11 @@
+import { readFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { laneOf } from '../../src/messaging/outbox/event.js';
 import { inspectOutbox, openOutbox } from '../../src/messaging/outbox/index.js';
 import { describeOn } from '../support/databases.js';
 import { gate } from '../support/gate.js';
 import { all, testLedger } from '../support/ledger.js';
-import { event, message, numbered, ofKey, openShop } from './shop.js';
+import { event, message, numbered, ofKey, openShop, stopAtEnd } from './shop.js';
 
 test('lanes keep their stored form', () => {
   // From: printf account-1 | sha256sum
@@ -17,7 +18,7 @@ test('a store without transactions is refused', async () => {
   );
 });
 
-describeOn(['SQLite', 'Postgres', 'PgBouncer', 'MySQL'], (kind) => {
+describeOn(['SQLite', 'Postgres', 'PgBouncer', 'postgres.js', 'postgres.js 3', 'MySQL'], (kind) => {
   async function start(options?) {
     const shop = await openShop(kind);
     const sent = [];
@@ -234,6 +235,45 @@ describeOn(['SQLite', 'Postgres', 'PgBouncer', 'MySQL'], (kind) => {
     await expect.poll(() => add(event('a1')).then(() => sent.length), { interval: 200 }).toBeGreaterThan(2);
   });
 
+  test('one pass publishes what was waiting, tries a failing event once, sweeps and ends', async () => {
+    const { db, outbox, add, sent, record } = await start({ keep: 1 });
+    await add(...[...numbered('a', 30), ...numbered('b', 30), ...numbered('c', 3)].map((id) => event(id)));
+    const options = { batch: 1, backoff: { first: 1, max: 1 }, onEvent() {} };
+    const publish = async (each) => {
+      if (each.id === 'b2') throw new Error('refused');
+      if (each.id === 'a1') await add(event('a31'));
+      await record(each);
+    };
+    expect(await outbox.relayOnce(publish, options)).toEqual({ published: 34, failed: 1, unsent: 30 });
+    expect(await db.count('retrysafe_outbox')).toBeLessThan(64);
+    expect(await outbox.relayOnce(record, options)).toEqual({ published: 30, failed: 0, unsent: 0 });
+    expect([ofKey(sent, 'a'), ofKey(sent, 'b')]).toEqual([numbered('a', 31), numbered('b', 30)]);
+    expect(await outbox.relayOnce(record)).toEqual({ published: 0, failed: 0, unsent: 0 });
+  });
+
+  if (kind.dialect === 'sqlite') {
+    test('one pass rejects if the database fails', async () => {
+      const { db, outbox, add } = await start();
+      await add(event('a1'));
+      const publish = () => db.sql.run('DROP TABLE retrysafe_outbox_claims');
+      await expect(outbox.relayOnce(publish)).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE' });
+    });
+
+    test('an idle relay slows to four queries a second, and still finds what another process enqueues', async () => {
+      const { db, add, record, sent } = await start();
+      const ledger = await db.open();
+      const outbox = await openOutbox({ ledger });
+      const [use, times] = [ledger.use.bind(ledger), []];
+      ledger.use = (work) => times.push(performance.now()) && use(work);
+      stopAtEnd(outbox.relay(record));
+      const lastFive = () => times.at(-1) - times.at(-5);
+      await expect.poll(lastFive).toBeGreaterThan(990);
+      expect(times.length).toBeLessThan(50);
+      await add(event('a1'));
+      await expect.poll(() => sent).toEqual(['a1']);
+    });
+  }
+
   if (kind.dialect !== 'sqlite')
     test('an event that commits after a later one is not skipped', async () => {
       const { outbox, transaction, add, relay, record, sent } = await start();
@@ -326,6 +366,38 @@ describeOn(['SQLite', 'Postgres', 'PgBouncer', 'MySQL'], (kind) => {
     relay(record);
     await outbox.sweep();
     await expect.poll(() => sent).toEqual(['a1', 'a2']);
+  });
+
+  test("with the manual's settings for Debezium, a handler gets an event as it would from a relay", async () => {
+    const { db, add, inbox } = await start({ cdc: true });
+    const given = [
+      { id: 'a', topic: 'orders', key: 'Zoë', type: 'placed', payload: { n: 1 }, headers: { trace: 't' } },
+      { id: 'b', topic: 'files', key: undefined, type: undefined, payload: Buffer.of(0, 255) },
+      { id: 'c', topic: 'orders', payload: 'text' },
+    ];
+    await add(...given);
+    const manual = readFileSync(new URL('../../docs/brokers.md', import.meta.url), 'utf8');
+    const setting = (name) => new RegExp(`^transforms.outbox.${name}=(.*)`, 'm').exec(manual)[1];
+    const asText = (value) => (typeof value === 'object' ? JSON.stringify(value) : value);
+    const seen = [];
+    // This stands in for the router, which copies columns to a record's topic, key, value and headers.
+    const columns = `*, ${setting('table.field.event.payload')} AS body`;
+    for (const row of await db.sql.rows(`SELECT ${columns} FROM retrysafe_outbox ORDER BY position`)) {
+      const placed = setting('table.fields.additional.placement')
+        .split(',')
+        .map((each) => each.split(':header:'));
+      const headers = placed
+        .filter(([column]) => row[column])
+        .map(([column, name]) => [name, asText(row[column])]);
+      const record = {
+        topic: setting('route.topic.replacement').replace(/\$\{routedByValue\}/, row.aggregatetype),
+        key: row.aggregateid,
+        body: row.body,
+        headers: Object.fromEntries(headers),
+      };
+      await inbox().handle(record, (_, each) => seen.push(each));
+    }
+    expect(seen).toMatchObject(given);
   });
 
   test('with cdc, rows are only inserted, and are swept without a relay', async () => {

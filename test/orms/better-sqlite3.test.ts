@@ -9,6 +9,7 @@ import { storeContract } from '../../src/testing/index.js';
 import { charge, timeOut } from '../support/ledger.js';
 import { describeUnless } from '../support/programs.js';
 import { scratch } from '../support/scratch.js';
+import { testSharedHandle } from '../support/shared-handle.js';
 import { SQLITE_OBSTACLE } from './compiled.js';
 
 async function start() {
@@ -24,6 +25,8 @@ describeUnless(SQLITE_OBSTACLE, 'better-sqlite3', () => {
     const path = scratch('ops.db');
     return contract.run(() => sqliteStore(new Database(path).defaultSafeIntegers()));
   });
+
+  testSharedHandle(Database);
 
   test("the record follows a transaction that the user began on the store's handle", async () => {
     const { database, ledger, insert, orders } = await start();
@@ -45,13 +48,13 @@ describeUnless(SQLITE_OBSTACLE, 'better-sqlite3', () => {
     expect(orders()).toBe(0);
   });
 
-  test("Drizzle's writes on the store's handle are part of the ledger's transaction", async () => {
-    const { database, ledger, orders } = await start();
-    const insert = async () =>
-      void (await drizzle(database)
+  test("Drizzle's writes on the handler's tx are part of the ledger's transaction", async () => {
+    const { ledger, orders } = await start();
+    const insert = async (tx) =>
+      void (await drizzle(tx)
         .insert(sqliteTable('orders', { no: text() }))
         .values({ no: 'a' }));
-    await expect(ledger.transaction(charge, () => insert().then(timeOut))).rejects.toThrow('timed out');
+    await expect(ledger.transaction(charge, (tx) => insert(tx).then(timeOut))).rejects.toThrow('timed out');
     for (const replayed of [false, true])
       expect((await ledger.transaction(charge, insert)).replayed).toBe(replayed);
     expect(orders()).toBe(1);

@@ -1,12 +1,15 @@
 import { PrismaBetterSqlite3 } from '@prisma/adapter-better-sqlite3';
 import { PrismaMariaDb } from '@prisma/adapter-mariadb';
 import { PrismaPg } from '@prisma/adapter-pg';
+import { defineContract, postgres15, postgresDriver } from '@prisma/orm-postgres/contract-builder';
+import prisma8 from '@prisma/orm-postgres/runtime';
 import Database from 'better-sqlite3';
 import { sql } from 'drizzle-orm';
 import * as mysqlCore from 'drizzle-orm/mysql-core';
 import { drizzle as drizzleMysql } from 'drizzle-orm/mysql2';
 import { drizzle as drizzlePg } from 'drizzle-orm/node-postgres';
 import * as pgCore from 'drizzle-orm/pg-core';
+import { drizzle as drizzlePostgresJs } from 'drizzle-orm/postgres-js';
 import knex from 'knex';
 import {
   CamelCasePlugin,
@@ -16,12 +19,35 @@ import {
   PostgresDialect,
   SqliteDialect,
 } from 'kysely';
+import { DataTypes, Sequelize } from 'sequelize';
 import { DataSource, EntitySchema } from 'typeorm';
-import { fromDrizzle, fromKnex, fromKysely, fromPrisma, fromTypeorm } from '../../src/sql/index.js';
+import {
+  fromDrizzle,
+  fromKnex,
+  fromKysely,
+  fromPrisma,
+  fromSequelize,
+  fromTypeorm,
+} from '../../src/sql/index.js';
 import { isMariaDb } from '../servers/mysql.js';
 import { generatePrismaClient } from './prisma-client.js';
 
+export { drizzlePostgresJs };
+
 const prismaClients = {};
+
+/** The ORMs to test on a kind of database. */
+export function clientsOn({ name, dialect }) {
+  const absent = {
+    postgres: [],
+    mysql: ['Prisma 8'],
+    // Drizzle's transactions are synchronous there, and go through the driver's adapter.
+    sqlite: ['Drizzle', 'Prisma 8', 'Sequelize'],
+  }[dialect];
+  return Object.entries(CLIENTS).filter(([orm]) =>
+    name.startsWith('postgres.js') ? orm === 'Drizzle' : !absent.includes(orm),
+  );
+}
 
 /** Each ORM on one database: its root, its adapter, its way to open a transaction, and an insert through its own API. */
 export const CLIENTS = {
@@ -29,7 +55,7 @@ export const CLIENTS = {
     const [drizzle, table, text] =
       dialect === 'mysql'
         ? [drizzleMysql, mysqlCore.mysqlTable, mysqlCore.text]
-        : [drizzlePg, pgCore.pgTable, pgCore.text];
+        : [pool.unsafe ? drizzlePostgresJs : drizzlePg, pgCore.pgTable, pgCore.text];
     const [root, orders] = [drizzle(pool), table('orders', { no: text() })];
     return {
       root,
@@ -85,6 +111,44 @@ export const CLIENTS = {
       transaction: (work) => source.transaction(work),
       insert: (tx, no) => tx.insert(orders, { no }),
       end: () => source.destroy(),
+    };
+  },
+
+  Sequelize(_dialect, { url }) {
+    const options = { logging: false, query: { nest: true } };
+    const root = new Sequelize(url, options);
+    const orders = root.define(
+      'orders',
+      { no: { type: DataTypes.STRING, primaryKey: true } },
+      { timestamps: false },
+    );
+    return {
+      root,
+      adapt: fromSequelize,
+      transaction: (work) => root.transaction(work),
+      insert: (transaction, no) => orders.create({ no }, { transaction }),
+      end: () => root.close(),
+    };
+  },
+
+  'Prisma 8'(_dialect, { url }) {
+    const contract = defineContract(
+      { requiredCapabilities: [...postgres15, ...postgresDriver] },
+      ({ field, model, type }) => ({
+        models: {
+          Order: model('Order', { fields: { no: field.column(type.String()).id() } }).sql({
+            table: 'orders',
+          }),
+        },
+      }),
+    );
+    const root = prisma8({ contract, url, verifyContractSignature: false });
+    return {
+      root,
+      adapt: fromPrisma,
+      transaction: (work) => root.transaction(work),
+      insert: (tx, no) => tx.orm.public.Order.create({ no }),
+      end: () => root.close(),
     };
   },
 

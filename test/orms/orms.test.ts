@@ -1,19 +1,17 @@
+import { Sequelize } from 'sequelize';
 import { expect, onTestFinished, test } from 'vitest';
-import { insertOnce, transition } from '../../src/sql/index.js';
+import { fromSequelize, insertOnce, transition } from '../../src/sql/index.js';
 import { isMariaDb } from '../servers/mysql.js';
 import { describeOn } from '../support/databases.js';
 import { all, timeOut } from '../support/ledger.js';
 import { describeUnless } from '../support/programs.js';
 import { openShop, order } from '../transactions/shop.js';
-import { CLIENTS } from './clients.js';
+import { CLIENTS, clientsOn } from './clients.js';
 import { SQLITE_OBSTACLE } from './compiled.js';
 
-describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
+describeOn(['SQLite', 'Postgres', 'postgres.js', 'postgres.js 3', 'MySQL'], (kind) => {
   const { dialect } = kind;
-  for (const [name, connect] of Object.entries(CLIENTS)) {
-    // Its SQLite transactions are synchronous, and go through better-sqlite3's adapter.
-    if (name === 'Drizzle' && dialect === 'sqlite') continue;
-
+  for (const [name, connect] of clientsOn(kind)) {
     async function start() {
       const shop = await openShop(await kind.fresh());
       const orm = await connect(dialect, shop);
@@ -61,6 +59,13 @@ describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
         expect(await orders()).toBe(0);
       });
 
+      test("the database's refusal is known by its code", async () => {
+        const { orm } = await start();
+        await expect(insertOnce(orm.adapt(orm.root), { table: 'orders', key: { no: 'a' } })).rejects.toThrow(
+          'no unique index',
+        );
+      });
+
       test('a success after a swallowed error has written its row', async () => {
         const { orm, insert, place, orders } = await start();
         const swallow = (tx, op) =>
@@ -77,6 +82,47 @@ describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
         expect([outcome, await orders()]).toEqual(
           dialect === 'postgres' ? ['not-applied', 0] : ['applied', 1],
         );
+      });
+
+      test('insertOnce stores values of every kind as given, and knows them again', async () => {
+        const { orm, sql, count } = await start();
+        const [time, bytes, json] = {
+          postgres: ['timestamptz', 'bytea', 'jsonb'],
+          mysql: ['DATETIME(3)', 'BLOB', 'JSON'],
+          sqlite: ['TEXT', 'BLOB', 'TEXT'],
+        }[dialect];
+        const name = dialect === 'postgres' ? '"$1"' : '`$1`';
+        await sql.run(
+          `CREATE TABLE facts (id BIGINT PRIMARY KEY, at ${time}, bytes ${bytes}, doc ${json}, yes BOOLEAN, none INTEGER, ${name} TEXT)`,
+        );
+        const values = {
+          at: new Date(1e12 + 7),
+          bytes: Buffer.of(0, 255),
+          doc: { a: ['語'] },
+          yes: true,
+          none: null,
+          $1: "$2 '?",
+        };
+        const add = async (more) =>
+          (
+            await insertOnce(orm.adapt(orm.root), {
+              table: 'facts',
+              key: { id: 2n ** 60n + 1n },
+              values: { ...values, ...more },
+            })
+          ).type;
+        expect([await add(), await add(), await add({ yes: false })]).toEqual([
+          'inserted',
+          'duplicate',
+          'conflict',
+        ]);
+        const member = dialect === 'postgres' ? `doc->'a'->>0` : `json_extract(doc, '$.a[0]')`;
+        const hex = dialect === 'postgres' ? `encode(bytes, 'hex')` : 'lower(hex(bytes))';
+        expect(
+          await count(
+            `facts WHERE id = 1152921504606846977 AND ${member} = '語' AND ${hex} = '00ff' AND yes AND none IS NULL`,
+          ),
+        ).toBe(1);
       });
 
       test('insertOnce and transition work on the root and in a transaction', async () => {
@@ -116,5 +162,25 @@ describeOn(['MySQL'], (kind) => {
         ? [{ value: { count: 1 }, replayed: false }, 1]
         : [expect.stringContaining('useTextProtocol'), 0],
     );
+  });
+});
+
+test('Sequelize on SQLite is refused', () => {
+  expect(() => fromSequelize(new Sequelize({ dialect: 'sqlite', dialectModule: {} }))).toThrow('locks');
+});
+
+describeOn(['Postgres'], (kind) => {
+  test('Sequelize reads from the primary, and does not rewrite a key', async () => {
+    const [primary, replica] = [await kind.fresh(), await kind.fresh()];
+    await primary.sql.run('CREATE TABLE bills (ref text PRIMARY KEY)');
+    const [write, read] = [primary, replica].map(({ url }) => {
+      const { hostname, port, username, pathname } = new URL(url);
+      return { host: hostname, port, username, database: pathname.slice(1) };
+    });
+    const root = new Sequelize({ dialect: 'postgres', logging: false, replication: { write, read: [read] } });
+    onTestFinished(() => root.close());
+    const add = (ref) => insertOnce(fromSequelize(root), { table: 'bills', key: { ref } });
+    expect([(await add('a\\0')).type, (await add('a\\0')).type]).toEqual(['inserted', 'duplicate']);
+    await expect(add('a\0')).rejects.toThrow('NUL');
   });
 });

@@ -58,7 +58,7 @@ test('a replay stays encoded exactly when Express would say that the retry accep
     const body = applied.reduce((bytes, coding) => encoders[coding](bytes), plain);
     const first = { status: 200, headers: [['Content-Encoding', applied.join(', ')]], body };
     const request = Object.create(express.request, { headers: { value: { 'accept-encoding': accept } } });
-    expect(await inAcceptedCoding(first, accept)).toEqual(
+    expect(inAcceptedCoding(first, accept)).toEqual(
       applied.every((coding) => request.acceptsEncodings(coding))
         ? first
         : { status: 200, headers: [], body: Buffer.from(plain) },
@@ -87,7 +87,7 @@ test("a JSON-RPC batch is one intent under any ids, and is answered under the re
     expect(retry.body.canonical).toEqual(first.body.canonical);
     const answers = (at) =>
       bytesOf(batch.map((call) => ({ result: { id: call[2] }, id: call[at] })).reverse());
-    const { body } = await answeringTo(retry.ids, { status: 200, headers: [], body: answers(0) }, first.ids);
+    const { body } = answeringTo(retry.ids, { status: 200, headers: [], body: answers(0) }, first.ids);
     expect(JSON.parse(body)).toEqual(JSON.parse(answers(1)));
   });
   await fc.assert(property, SEEDED);

@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { isUuid, readUuid, uuidFromHex, writeUuid } from '../../src/base/bytes.js';
 import { parseDuration } from '../../src/base/duration.js';
-import { isUuid, readUuid, uuidFromHex, writeUuid } from '../../src/base/uuid.js';
 import { parseStoreLocation } from '../../src/cli/store-location.js';
 import { retryAfterMs } from '../../src/retry/retry-after.js';
 

@@ -89,6 +89,16 @@ export function identityTests(front) {
     expect(api.effects).toHaveLength(1);
   });
 
+  test('a query in another order is replayed, unless that reorders a list', async () => {
+    const { api, url } = await start();
+    const post = (query) => send(url, { key: 'k', path: `/orders?${query}` });
+    await post('a=1&b=2&b=3&c[][x]=4&c[][y]=5');
+    expect(await post('c[][x]=4&b=2&c[][y]=5&a=1&b=3')).toMatchObject({ status: 201, replayed: true });
+    for (const query of ['a=1&b=3&b=2&c[][x]=4&c[][y]=5', 'a=1&b=2&b=3&c[][y]=5&c[][x]=4'])
+      expectProblem(await post(query), 422, 'key-reused', 'unknown');
+    expect(api.effects).toHaveLength(1);
+  });
+
   test('multipart with a new boundary is replayed, and with other content is refused', async () => {
     const { api, url } = await start();
     await send(url, { key: 'k', ...multipart('first', 'content') });
@@ -113,6 +123,18 @@ export function identityTests(front) {
     expect(second.text).not.toBe(first.text);
     expect(await as('first')).toMatchObject({ text: first.text, replayed: true });
     expect(api.effects).toHaveLength(front.scoped ? 2 : 1);
+  });
+
+  test('maxBodyMib raises the limit for all, and a route has its own', async () => {
+    const { api, url } = await start({ maxBodyMib: 12, routes: [{ path: '/notes', maxBodyMib: 1 }] });
+    const headers = { 'content-type': 'application/octet-stream', connection: 'keep-alive' };
+    const post = (path, bytes) => send(url, { key: path, path, headers, body: Buffer.alloc(bytes) });
+    for (const replayed of [false, true])
+      expect(await post('/orders', 11 * 2 ** 20)).toMatchObject({ status: 201, replayed });
+    const refused = await post('/notes', 2 ** 20 + 1);
+    expectProblem(refused, 413, 'body-too-large', 'not-applied');
+    expect(refused.text).toContain('The limit is 1 MiB');
+    expect(api.effects).toHaveLength(1);
   });
 
   test('a keyed body over 10 MiB is refused, declared or not, and one of exactly 10 MiB runs', async () => {

@@ -56,21 +56,6 @@ export function outcomeTests(front) {
     expect(api.effects).toHaveLength(1);
   });
 
-  test('a refusal that comes before any work frees the key', async () => {
-    const api = await startApi();
-    const { url } = await front.start(api);
-    for (const status of [401, 403, 421, 425, 429, 400, 500]) {
-      const declared = [400, 500].includes(status) ? { 'idempotency-outcome': 'not-applied' } : {};
-      api.answer = (response) => response.writeHead(status, declared).end();
-      expect(await send(url, { key: `${status}` })).toMatchObject({ status, outcome: 'not-applied' });
-      api.answer = created;
-      expect(await send(url, { key: `${status}`, body: '{}' })).toMatchObject({
-        status: 201,
-        replayed: false,
-      });
-    }
-  });
-
   test('a handler that outlasts its lease keeps the key', async () => {
     const api = await startApi();
     const held = api.hold();

@@ -1,5 +1,7 @@
+import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { createRpcClient } from '../../src/rpc/index.js';
+import { serve } from '../support/api.js';
 import { HANG_UP, rpcError, startRpcServer } from '../support/rpc-server.js';
 
 const read = (n: number) => ({ method: 'eth_getBalance', params: [n] });
@@ -55,6 +57,53 @@ test.each([
   server.posts.length = 0;
   await client.batch(reads(10));
   expect(server.posts.filter(({ body }) => body.length > limit)).toEqual([]);
+});
+
+const failure = (id, code: number, message: string) => ({ jsonrpc: '2.0', id, error: { code, message } });
+const answer = ({ id, params }) => ({ jsonrpc: '2.0', id, result: params[0] });
+
+test.each([
+  ['a 403 and -32403', () => [403, failure(null, -32403, 'This needs a paid plan.')]],
+  ['a 405 and a page', () => [405, '<html>']],
+  [
+    'a 500 and an error for each call',
+    (calls) => [500, calls.map(({ id }) => failure(id, 31, 'Not on the free tier'))],
+  ],
+  [
+    'a 200 and an error for each call',
+    (calls) => [200, calls.map(({ id }) => failure(id, -32000, 'Not allowed'))],
+  ],
+  ['a 429, whatever the rate', () => [429, failure(null, -32005, 'Too many requests')]],
+  ['an answer to the first call alone', (calls) => [200, answer(calls[0])]],
+  [
+    'errors past the third call',
+    (calls) => [
+      200,
+      calls.map((call, at) => (at < 3 ? answer(call) : failure(call.id, -32003, 'Too large'))),
+    ],
+  ],
+  ['an empty list', () => [200, []]],
+  ['no answer', () => []],
+])('an endpoint that meets a batch with %s still answers every read', async (_, refusal) => {
+  const respond = async (request, response) => {
+    const body = JSON.parse(await text(request));
+    const [status, reply] = Array.isArray(body) ? refusal(body) : [200, answer(body)];
+    return status ? response.writeHead(status).end(JSON.stringify(reply)) : response.destroy();
+  };
+  const url = await serve((request, response) => void respond(request, response));
+  expect(await createRpcClient({ urls: [url] }).batch(reads(20))).toEqual(
+    reads(20).map((_read, n) => fulfilled(n)),
+  );
+});
+
+test('a key that the endpoint refuses costs one request more, and reverts none', async () => {
+  const server = await startRpcServer(() => Promise.reject(rpcError(3, 'execution reverted: bad batch')));
+  const client = createRpcClient({ urls: [server.url] });
+  await client.batch(reads(16));
+  expect(server.posts).toHaveLength(1);
+  server.reshape = () => failure(null, -32001, 'Unknown API key');
+  expect(await client.batch(reads(16))).toMatchObject(Array(16).fill({ reason: { rpc: { code: -32001 } } }));
+  expect(server.posts).toHaveLength(3);
 });
 
 test('a rate limit on a whole batch does not multiply its requests', async () => {

@@ -274,6 +274,7 @@ test('bad input is refused by name', async () => {
     [{ urls: urls[0] }, 'urls'],
     [{ urls, retries: 1 }, '"retries"'],
     [{ urls, attempts: 0 }, 'attempts'],
+    [{ urls: [{ url: urls[0], idempotencyKeys: 'true' }] }, 'urls[0].idempotencyKeys'],
     [{ urls, methods: { a: 'safe' } }, 'methods.a'],
     [{ urls: [{ url: urls[0], headers: { a: 'b\r\nc: d' } }] }, 'header a'],
   ];

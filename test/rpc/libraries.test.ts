@@ -37,7 +37,10 @@ test('through viem, reads are retried, reverts are decoded, and a lost write is 
 
   const wallet = createWalletClient({ account: chain.account, transport });
   const error = await wallet.sendTransaction({ to, value: 1n, chain: null }).catch((thrown) => thrown);
-  expect(error.walk((cause) => cause instanceof RpcError)).toMatchObject({ outcome: 'unknown' });
+  expect(error.walk((cause) => cause instanceof RpcError)).toMatchObject({
+    outcome: 'unknown',
+    hash: (await chain.pool())[0].hash,
+  });
   const request = { method: 'eth_sendRawTransaction', params: ['0x00'] };
   await expect(reader.request(request, { retryCount: 3, retryDelay: 1 })).rejects.toThrow();
   expect([first.count('eth_sendRawTransaction'), (await chain.pool()).length]).toEqual([2, 1]);
@@ -52,7 +55,10 @@ test('through ethers, the same holds', async () => {
   });
 
   const sent = new Wallet(chain.privateKey, provider).sendTransaction({ to, value: 1n });
-  await expect(sent).rejects.toMatchObject({ outcome: 'unknown' });
+  expect(await sent.catch((error) => error)).toMatchObject({
+    outcome: 'unknown',
+    hash: (await chain.pool())[0].hash,
+  });
   expect([first.count('eth_sendRawTransaction'), (await chain.pool()).length]).toEqual([1, 1]);
   provider.destroy();
 });

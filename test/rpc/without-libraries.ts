@@ -7,7 +7,8 @@ const hook = `export function resolve(name, context, next) {
 }`;
 register(`data:text/javascript,${encodeURIComponent(hook)}`);
 
-for (const folder of ['', 'rpc/', 'chains/evm/', 'exchange/']) await import(`../../src/${folder}index.js`);
+for (const folder of ['', 'rpc/', 'senders/evm/', 'senders/exchanges/'])
+  await import(`../../src/${folder}index.js`);
 await import('../../src/rpc/viem.js').then(
   () => process.exit(1),
   () => {},

@@ -3,7 +3,7 @@ import { basename, join } from 'node:path';
 import mysql from 'mysql2/promise';
 import { findProgram } from './find-program.js';
 import type { DatabaseServer } from './postgres.js';
-import { runTool, serverFolder, serverPort, startServer } from './server.js';
+import { freePort, runTool, serverFolder, startServer } from './server.js';
 
 /** MySQL is used if its `mysqld` comes first on the PATH. MariaDB may go by that name too. */
 export function isMariaDb(): boolean {
@@ -13,7 +13,7 @@ export function isMariaDb(): boolean {
 
 /** `settings` are `name=value`. */
 export async function startMysql(...settings: string[]): Promise<DatabaseServer> {
-  const [folder, port] = [serverFolder(), await serverPort()];
+  const [folder, port] = [serverFolder(), await freePort()];
   const common = ['--no-defaults', `--datadir=${join(folder, 'data')}`, `--tmpdir=${folder}`];
   const program = isMariaDb() ? 'mariadbd' : 'mysqld';
   if (program === 'mysqld') await runTool(program, [...common, '--initialize-insecure'], folder);

@@ -1,9 +1,9 @@
 import { connect } from '@nats-io/transport-node';
-import { type Server, serverFolder, serverPort, startServer } from './server.js';
+import { freePort, type Server, serverFolder, startServer } from './server.js';
 
 /** With JetStream, on files. */
 export async function startNats(): Promise<Server & { url: string }> {
-  const [folder, port] = [serverFolder(), await serverPort()];
+  const [folder, port] = [serverFolder(), await freePort()];
   const url = `nats://127.0.0.1:${port}`;
   const server = await startServer({
     program: 'nats-server',

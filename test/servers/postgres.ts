@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import pg from 'pg';
-import { runTool, type Server, serverFolder, serverPort, startServer } from './server.js';
+import { freePort, runTool, type Server, serverFolder, startServer } from './server.js';
 
 export interface DatabaseServer extends Server {
   /** Resolves to the URL of a new, empty database. */
@@ -18,7 +18,7 @@ async function query(url: string, sql: string): Promise<void> {
 }
 
 async function serve(folder: string, settings: string[]): Promise<Server> {
-  const port = await serverPort();
+  const port = await freePort();
   const all = [`port=${port}`, 'listen_addresses=127.0.0.1', 'unix_socket_directories=', ...settings];
   const args = ['-D', 'data', ...all.flatMap((setting) => ['-c', setting])];
   return startServer({ program: 'postgres', args, folder, port, probe: () => query(urlOf(port), 'SELECT') });
@@ -40,23 +40,33 @@ export async function startPostgres(...settings: string[]): Promise<DatabaseServ
   };
 }
 
-export async function startStandby(primary: Server): Promise<Server> {
+export async function startStandby(primary: Pick<Server, 'port'>, ...settings: string[]): Promise<Server> {
   const folder = serverFolder();
   await runTool(
     'pg_basebackup',
     ['-d', urlOf(primary.port), ...'-D data -R -c fast --no-sync'.split(' ')],
     folder,
   );
-  return serve(folder, []);
+  return serve(folder, settings);
 }
 
 /** Postgres behind PgBouncer in transaction mode. */
 export async function startPgBouncer(): Promise<DatabaseServer> {
   const postgres = await startPostgres();
-  const [folder, port] = [serverFolder(), await serverPort()];
+  const bouncer = await startPgBouncerBefore(postgres.port);
+  return {
+    ...bouncer,
+    stop: () => bouncer.stop().then(() => postgres.stop()),
+    createDatabase: async () =>
+      (await postgres.createDatabase()).replace(`:${postgres.port}/`, `:${bouncer.port}/`),
+  };
+}
+
+export async function startPgBouncerBefore(serverAt: number): Promise<Server> {
+  const [folder, port] = [serverFolder(), await freePort()];
   writeFileSync(join(folder, 'users'), '"postgres" ""\n');
   const settings = `[databases]
-* = host=127.0.0.1 port=${postgres.port}
+* = host=127.0.0.1 port=${serverAt}
 [pgbouncer]
 listen_addr = 127.0.0.1
 listen_port = ${port}
@@ -67,13 +77,9 @@ pool_mode = transaction
 default_pool_size = 4
 server_round_robin = 1
 server_idle_timeout = 2
+server_login_retry = 1
 `;
   writeFileSync(join(folder, 'pgbouncer.ini'), settings);
   const probe = (): Promise<void> => query(urlOf(port), 'SELECT');
-  const bouncer = await startServer({ program: 'pgbouncer', args: ['pgbouncer.ini'], folder, port, probe });
-  return {
-    ...bouncer,
-    stop: () => bouncer.stop().then(() => postgres.stop()),
-    createDatabase: async () => (await postgres.createDatabase()).replace(`:${postgres.port}/`, `:${port}/`),
-  };
+  return startServer({ program: 'pgbouncer', args: ['pgbouncer.ini'], folder, port, probe });
 }

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { createConnection } from 'node:net';
 import { join } from 'node:path';
 import { connect } from 'amqplib';
-import { type Server, serverFolder, serverPort, startServer } from './server.js';
+import { freePort, type Server, serverFolder, startServer } from './server.js';
 
 /** The script on the PATH would switch to the system's user and folders. */
 const DEBIAN = '/usr/lib/rabbitmq/bin/rabbitmq-server';
@@ -15,7 +15,7 @@ export async function accepts(port: number): Promise<void> {
 
 /** With a port mapper of its own, since Erlang would start one that listens everywhere and never ends. */
 export async function startRabbit(): Promise<Server & { url: string }> {
-  const [folder, port, mapperPort] = [serverFolder(), await serverPort(), await serverPort()];
+  const [folder, port, mapperPort] = [serverFolder(), await freePort(), await freePort()];
   const mapper = await startServer({
     program: 'epmd',
     args: ['-address', '127.0.0.1', '-port', String(mapperPort)],
@@ -39,7 +39,7 @@ export async function startRabbit(): Promise<Server & { url: string }> {
       ERL_EPMD_ADDRESS: '127.0.0.1',
       ERL_EPMD_PORT: String(mapperPort),
       RABBITMQ_NODENAME: `test${port}@localhost`,
-      RABBITMQ_DIST_PORT: String(await serverPort()),
+      RABBITMQ_DIST_PORT: String(await freePort()),
       RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS:
         '-kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none',
       RABBITMQ_CONF_ENV_FILE: join(folder, 'none'),

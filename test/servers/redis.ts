@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { type Server, serverFolder, serverPort, startServer } from './server.js';
+import { freePort, type Server, serverFolder, startServer } from './server.js';
 
 export interface RedisServer extends Server {
   url: string;
@@ -10,7 +10,7 @@ export interface RedisServer extends Server {
 
 /** With an append-only file, unless `settings` say otherwise. They are `name value`. */
 export async function startRedis(...settings: string[]): Promise<RedisServer> {
-  const [folder, port] = [serverFolder(), await serverPort()];
+  const [folder, port] = [serverFolder(), await freePort()];
   const command = async (...args: string[]): Promise<string> =>
     (await promisify(execFile)('redis-cli', ['-h', '127.0.0.1', '-p', String(port), '-e', ...args])).stdout;
   const all = [`port ${port}`, 'bind 127.0.0.1', 'save ', 'appendonly yes', ...settings];
@@ -25,15 +25,17 @@ export async function startRedis(...settings: string[]): Promise<RedisServer> {
   return { ...server, url: `redis://127.0.0.1:${port}`, command };
 }
 
-/** Three primaries. */
-export async function startRedisCluster(): Promise<RedisServer[]> {
+/** Three primaries, and after them `replicas` for each. */
+export async function startRedisCluster(replicas = 0, ...settings: string[]): Promise<RedisServer[]> {
   const nodes: RedisServer[] = [];
-  for (let count = 0; count < 3; count++)
-    nodes.push(await startRedis('cluster-enabled yes', `cluster-port ${await serverPort()}`));
+  for (let count = 0; count < 3 * (1 + replicas); count++)
+    nodes.push(await startRedis('cluster-enabled yes', `cluster-port ${await freePort()}`, ...settings));
   await nodes[0]?.command(
     '--cluster',
     'create',
     ...nodes.map(({ port }) => `127.0.0.1:${port}`),
+    '--cluster-replicas',
+    String(replicas),
     '--cluster-yes',
   );
   for (const node of nodes) {

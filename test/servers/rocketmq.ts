@@ -15,12 +15,37 @@ const LONG_POLL_MS = 200;
 const status = (code = types.Code.OK) => new types.Status().setCode(code);
 const msOf = (duration) => duration.getSeconds() * 1000 + duration.getNanos() / 1e6;
 
+const MAX_DELIVERIES = 17;
+const QUEUES = 4;
+const CONTROL = /\p{Cc}/u;
+
+const typeOf = (topic) => (topic.startsWith('normal') ? types.MessageType.NORMAL : types.MessageType.FIFO);
+
+/** The code with which a proxy refuses the message under its default settings, if it does. */
+function refusalOf(message) {
+  const system = message.getSystemProperties();
+  const [group, tag] = [system.getMessageGroup(), system.getTag()];
+  const properties = message.getUserPropertiesMap().toArray();
+  const { Code } = types;
+  if (system.getMessageType() !== typeOf(message.getTopic().getName()))
+    return Code.MESSAGE_PROPERTY_CONFLICT_WITH_TYPE;
+  if (message.getBody_asU8().length === 0) return Code.MESSAGE_BODY_EMPTY;
+  if (group && (Buffer.byteLength(group) >= 64 || !group.trim() || CONTROL.test(group)))
+    return Code.ILLEGAL_MESSAGE_GROUP;
+  if (tag.includes('|') || CONTROL.test(tag)) return Code.ILLEGAL_MESSAGE_TAG;
+  if (properties.length > 128 || Buffer.byteLength(properties.flat().join('')) > 16_384)
+    return Code.MESSAGE_PROPERTIES_TOO_LARGE;
+}
+
 /**
- * Not RocketMQ, but a stand-in for its proxy, for the real client: one consumer group on FIFO topics. A received
- * message is hidden until it is acknowledged or its time is up, and meanwhile its message group gives no more.
+ * Not RocketMQ, but a stand-in for its proxy, for the real client. It has one consumer group, and its topics are FIFO
+ * unless their names start with "normal". A received message is hidden until it is acknowledged or its time is up, and
+ * meanwhile its whole queue of a FIFO topic gives no more.
  */
 export async function startRocketStandIn() {
-  const stored = new Set<{ message; hiddenUntil: number; receipt?: string }>();
+  const stored = new Set<{ message; hiddenUntil: number; deliveries: number; receipt?: string }>();
+  const topicOf = ({ message }) => message.getTopic().getName();
+  const config = { clientChecksType: true };
   const byReceipt = (receipt) => [...stored].find((each) => each.receipt === receipt);
   const hide = (entry, duration) =>
     Object.assign(entry, { hiddenUntil: Date.now() + msOf(duration), receipt: randomUUID() }).receipt;
@@ -31,14 +56,17 @@ export async function startRocketStandIn() {
   };
 
   function visible(topic, count) {
-    const blocked = new Set();
+    const entries = [...stored].filter((entry) => topicOf(entry) === topic);
+    const queueOf = (entry) =>
+      typeOf(topic) === types.MessageType.FIFO ? entry.message.getSystemProperties().getQueueId() : entry;
+    const blocked = new Set(entries.filter(({ hiddenUntil }) => hiddenUntil > Date.now()).map(queueOf));
     const found = [];
-    for (const entry of stored) {
+    for (const entry of entries) {
       if (found.length === count) break;
-      if (entry.message.getTopic().getName() !== topic) continue;
-      const group = entry.message.getSystemProperties().getMessageGroup() || entry;
-      if (entry.hiddenUntil > Date.now()) blocked.add(group);
-      else if (!blocked.has(group)) found.push(entry);
+      if (blocked.has(queueOf(entry))) continue;
+      // It goes to the dead-letter queue.
+      if (entry.deliveries >= MAX_DELIVERIES) stored.delete(entry);
+      else found.push(entry);
     }
     return found;
   }
@@ -49,9 +77,12 @@ export async function startRocketStandIn() {
     notifyClientTermination: answering(calls.NotifyClientTerminationResponse),
     queryRoute: answering(calls.QueryRouteResponse, (request, response) => {
       const broker = new types.Broker().setName('stand-in').setEndpoints(request.getEndpoints());
-      const queue = response.addMessageQueues().setTopic(request.getTopic()).setBroker(broker);
-      queue.setPermission(types.Permission.READ_WRITE);
-      queue.setAcceptMessageTypesList([types.MessageType.NORMAL, types.MessageType.FIFO]);
+      for (let id = 0; id < QUEUES; id++) {
+        const queue = response.addMessageQueues().setId(id).setTopic(request.getTopic()).setBroker(broker);
+        queue
+          .setPermission(types.Permission.READ_WRITE)
+          .setAcceptMessageTypesList([typeOf(request.getTopic().getName())]);
+      }
     }),
     // The protocol's name for the stream on which a client gets its settings.
     telemetry(call) {
@@ -62,25 +93,38 @@ export async function startRocketStandIn() {
         const pause = new Duration().setSeconds(1);
         const backoff = new types.ExponentialBackoff().setInitial(pause).setMax(pause).setMultiplier(1);
         settings.setBackoffPolicy(new types.RetryPolicy().setMaxAttempts(3).setExponentialBackoff(backoff));
-        settings.getPublishing()?.setMaxBodySize(4 * 1024 * 1024);
+        settings
+          .getPublishing()
+          ?.setMaxBodySize(4 * 1024 * 1024)
+          .setValidateMessageType(config.clientChecksType);
         call.write(new calls.TelemetryCommand().setStatus(status()).setSettings(settings));
       });
     },
     sendMessage: answering(calls.SendMessageResponse, (request, response) => {
       for (const message of request.getMessagesList()) {
-        stored.add({ message, hiddenUntil: 0 });
+        const refusal = refusalOf(message);
+        if (refusal) return response.setStatus(status(refusal));
+        stored.add({ message, hiddenUntil: 0, deliveries: 0 });
         response.addEntries().setStatus(status()).setMessageId(message.getSystemProperties().getMessageId());
       }
     }),
     async receiveMessage(call) {
       const { request } = call;
+      if (msOf(request.getInvisibleDuration()) < 10_000) {
+        call.write(new calls.ReceiveMessageResponse().setStatus(status(types.Code.ILLEGAL_INVISIBLE_TIME)));
+        return call.end();
+      }
       const look = () => visible(request.getMessageQueue().getTopic().getName(), request.getBatchSize());
       for (const until = Date.now() + LONG_POLL_MS; look().length === 0 && Date.now() < until; )
         await sleep(5);
       call.write(new calls.ReceiveMessageResponse().setStatus(status()));
-      for (const entry of look()) {
+      for (const entry of call.cancelled ? [] : look()) {
         const receipt = hide(entry, request.getInvisibleDuration());
-        entry.message.getSystemProperties().setReceiptHandle(receipt).setBodyDigest(new types.Digest());
+        entry.message
+          .getSystemProperties()
+          .setReceiptHandle(receipt)
+          .setDeliveryAttempt(++entry.deliveries)
+          .setBodyDigest(new types.Digest());
         call.write(new calls.ReceiveMessageResponse().setMessage(entry.message.clone()));
       }
       call.end();
@@ -100,5 +144,14 @@ export async function startRocketStandIn() {
     '127.0.0.1:0',
     grpc.ServerCredentials.createInsecure(),
   );
-  return { url: `rocketmq://127.0.0.1:${port}`, stored, stop: async () => server.forceShutdown() };
+  return {
+    url: `rocketmq://127.0.0.1:${port}`,
+    config,
+    stored,
+    storedIn: (topic) => [...stored].filter((entry) => topicOf(entry) === topic).length,
+    /** Saves a test the wait for the messages of a consumer that it has killed. */
+    endHiding: () => stored.forEach((entry) => (entry.hiddenUntil = 0)),
+    // A client that is shutting down throws if its last stream is cut, so that may end first.
+    stop: promisify(server.tryShutdown.bind(server)),
+  };
 }

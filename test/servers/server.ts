@@ -2,7 +2,7 @@
 import { type ChildProcess, execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { chmodSync, existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { type AddressInfo, createServer } from 'node:net';
+import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -33,26 +33,17 @@ export interface ServerPlan {
   probe(): Promise<unknown>;
 }
 
-/** A loopback port that was free a moment ago. */
-export async function freePort(): Promise<number> {
-  const server = createServer();
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
-}
-
 /**
  * A free port below those that the system hands out, so that no outgoing connection takes it while its server
  * is down.
  */
-export async function serverPort(): Promise<number> {
-  const port = 10_000 + Math.floor(Math.random() * 20_000);
+export async function freePort(): Promise<number> {
+  const port = 11_000 + Math.floor(Math.random() * 20_000);
   const server = createServer();
   try {
     await once(server.listen(port, '127.0.0.1'), 'listening');
   } catch {
-    return serverPort();
+    return freePort();
   }
   await once(server.close(), 'close');
   return port;

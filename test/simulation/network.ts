@@ -27,6 +27,7 @@ export function remoteStore(world, clock, store) {
     write: remote('write'),
     read: remote('read'),
     list: remote('list'),
+    postpone: remote('postpone'),
     expired: remote('expired'),
   };
 }

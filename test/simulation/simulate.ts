@@ -1,44 +1,18 @@
-import { openLedger } from '../../src/index.js';
-import { operationId } from '../../src/ledger/identity.js';
-import { memoryStore } from '../../src/stores/memory/index.js';
+import { operationId } from '../../src/ledger/record/identity.js';
 import { all } from '../support/ledger.js';
-import { seededRandom } from '../support/random.js';
-import { LEASE_MS, remoteStore } from './network.js';
-import { processClock, Timeline } from './timeline.js';
+import { LEASE_MS } from './network.js';
 import { Bank, effectOf, KINDS, STEPS, setChecks } from './workloads.js';
+import { createWorld, FAULTY_MS } from './world.js';
 
-const PROCESSES = 3;
 const KEYS = 6;
 const CALLS = 200;
-const FAULTY_MS = 30 * LEASE_MS;
 
 /** Runs calls under the faults that `seed` picks, heals the world, and lists the rules that were broken. */
 export async function simulate(seed: number, tamper = (store) => store) {
-  const random = seededRandom(seed);
-  const timeline = new Timeline();
-  const marks = new Set<string>();
-  const world = { timeline, random, bank: new Bank(), faulty: true, mark: (name) => !!marks.add(name) };
-  const pick = (items) => items[Math.floor(random() * items.length)];
-  let skewMs = 0;
-  const store = memoryStore({ now: () => Math.floor(timeline.now + skewMs) });
+  const world = Object.assign(createWorld(seed, tamper), { bank: new Bank() });
+  const { timeline, random, pick, marks } = world;
   const calls = [];
   const alarms = [];
-
-  async function boot() {
-    const clock = processClock(timeline, random);
-    const ledger = await openLedger({
-      store: remoteStore(world, clock, tamper(store)),
-      clock,
-      lease: LEASE_MS,
-      storeTimeout: 2 * LEASE_MS,
-      reconcileEvery: 2 * LEASE_MS,
-      sweepEvery: 10 * LEASE_MS,
-      kinds: { repeatable: { repeatable: true }, flow: { repeatable: true } },
-      onAlarm: (alarm) => alarms.push(alarm),
-    });
-    setChecks(world, clock, ledger);
-    return { clock, ledger };
-  }
 
   async function call({ clock, ledger }, request) {
     const record = { ...request, startedAt: timeline.now };
@@ -58,20 +32,16 @@ export async function simulate(seed: number, tamper = (store) => store) {
     return record;
   }
 
-  const processes = await Promise.all(Array.from({ length: PROCESSES }, boot));
-  const faults = {
-    async crash() {
-      const victim = Math.floor(random() * PROCESSES);
-      processes[victim].clock.crashed = true;
-      processes[victim] = await boot();
+  const processes = await world.start({
+    options: {
+      reconcileEvery: 2 * LEASE_MS,
+      sweepEvery: 10 * LEASE_MS,
+      kinds: { repeatable: { repeatable: true }, flow: { repeatable: true } },
+      onAlarm: (alarm) => alarms.push(alarm),
     },
-    pause: () => void (pick(processes).clock.pausedUntil = timeline.now + random() * 4 * LEASE_MS),
-    'clock jump': () => void (skewMs += (random() - 0.4) * 4 * LEASE_MS),
-  };
-  for (let count = 0; count < 30; count++) {
-    const fault = pick(Object.keys(faults));
-    timeline.after(random() * FAULTY_MS, () => world.mark(fault) && faults[fault]());
-  }
+    setUp: (clock, ledger) => void setChecks(world, clock, ledger),
+    faultCount: 30,
+  });
   for (let count = 0; count < CALLS; count++) {
     // The calls of a key come close together, as retries do.
     const key = Math.floor(random() * KEYS);

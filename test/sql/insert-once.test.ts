@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { insertOnce } from '../../src/sql/index.js';
 import { describeOn } from '../support/databases.js';
 
-describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
+describeOn(['SQLite', 'Postgres', 'postgres.js', 'postgres.js 3', 'MySQL'], (kind) => {
   async function payments() {
     const db = await kind.fresh();
     await db.sql.run('CREATE TABLE payers (id INTEGER PRIMARY KEY)');
@@ -83,6 +83,28 @@ describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
       await expect(pay('a', { ref: 'a' }, { key })).rejects.toThrow('has no unique index on exactly');
     }
     await expect(pay(undefined, {})).rejects.toThrow('"ref" is undefined');
+    expect(await rows()).toBe(0);
+  });
+
+  test('an index that stops being unique between two calls is missed at once', async () => {
+    const { sql, pay, count } = await payments();
+    await sql.run('CREATE TABLE refunds (ref VARCHAR(12))');
+    await sql.run('CREATE UNIQUE INDEX one_each ON refunds (ref)');
+    const refund = () => pay('a', {}, { table: 'refunds' });
+    await refund();
+    await sql.run(`DROP INDEX one_each ${kind.dialect === 'mysql' ? 'ON refunds' : ''}`);
+    await sql.run('CREATE INDEX one_each ON refunds (ref)');
+    await expect(refund()).rejects.toThrow('has no unique index on exactly');
+    expect(await count('refunds')).toBe(1);
+  });
+
+  test.runIf(kind.dialect === 'mysql')('a key that a lax SQL mode cuts short is reported', async () => {
+    const { pay, open, adapt, rows } = await payments();
+    const call = (await open()).transaction({ kind: 'k', key: 'k' }, async (tx) => {
+      await adapt(tx).run("SET sql_mode = ''");
+      await pay('longer than its column', {}, {}, adapt(tx));
+    });
+    await expect(call).rejects.toThrow('did not keep the key as given');
     expect(await rows()).toBe(0);
   });
 

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { transition } from '../../src/sql/index.js';
 import { describeOn } from '../support/databases.js';
 
-describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
+describeOn(['SQLite', 'Postgres', 'postgres.js', 'MySQL'], (kind) => {
   async function orders() {
     const db = await kind.fresh();
     await db.sql.run(
@@ -46,11 +46,13 @@ describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
   test("it sees another's move that came after its transaction's first read", async () => {
     const { pay, take, adapt } = await orders();
     const client = await take();
-    await client.query('BEGIN');
-    await client.query('SELECT * FROM orders');
+    await adapt(client).run('BEGIN');
+    await adapt(client).run('SELECT * FROM orders');
     await pay('a');
     const late = await pay('a', {}, adapt(client)).finally(() =>
-      client.query('COMMIT').then(() => client.release()),
+      adapt(client)
+        .run('COMMIT')
+        .then(() => client.release()),
     );
     expect(late.type).toBe('already-done');
   });

@@ -26,17 +26,16 @@ describeOn(['MySQL'], (kind) => {
     expect(Math.abs(records[0].createdAt - Date.now())).toBeLessThan(600_000);
   });
 
-  test('a key is found where the server converts what is bound as text', async () => {
-    const { open, take, url } = await kind.fresh({ size: 1 });
-    await (await connectForTest(url).open()).run(order(), () => 'first');
-    const connection = await take();
-    await connection.query('SET character_set_connection = utf8mb3');
-    // A stand-in for mysql2 3.11, which binds a Buffer as text, as later releases do an ArrayBuffer.
-    const asText = (value) => (Buffer.isBuffer(value) ? new Uint8Array(value).buffer : value);
-    const execute = connection.connection.execute.bind(connection.connection);
-    connection.connection.execute = (sql, values, done) => execute(sql, values.map(asText), done);
-    connection.release();
-    expect(await (await open()).run(order(), () => 'second')).toEqual({ value: 'first', replayed: true });
+  test.for([
+    ['casts no type', false],
+    ['casts each value to text', (field) => field.string()],
+  ])('a pool that %s runs an order once', async ([, typeCast]) => {
+    const { ledger, insert, url } = await openShop(await kind.fresh({ typeCast }));
+    for (const replayed of [false, true]) {
+      expect(await ledger.transaction(order(), insert)).toEqual({ value: { placed: 'order-1' }, replayed });
+      expect(await ledger.run(order('run'), () => 1)).toEqual({ value: 1, replayed });
+    }
+    expect(await connectForTest(url).count('orders')).toBe(1);
   });
 
   test('a pool of callbacks, one with autocommit off, and a read-only server are refused', async () => {
@@ -85,7 +84,7 @@ describeOn(['MySQL'], (kind) => {
   test('a pool that does not wait has its connection back when a transaction answers', async () => {
     const { open, count } = await kind.fresh({ size: 1, waitForConnections: false });
     await (await open()).transaction(charge, () => 1);
-    expect(await count('retrysafe_operations')).toBe(1);
+    expect(await count(`retrysafe_operations WHERE kind = 'charge'`)).toBe(1);
   });
 
   test('the pool can be ended as soon as a transaction has answered', async () => {
@@ -95,7 +94,7 @@ describeOn(['MySQL'], (kind) => {
     await ledger.transaction(charge, () => 1);
     await ledger.close();
     await pool.end();
-    expect(await count('retrysafe_operations')).toBe(1);
+    expect(await count(`retrysafe_operations WHERE kind = 'charge'`)).toBe(1);
   });
 
   test.for([timeOut, () => 1])(

@@ -1,9 +1,13 @@
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
+import { systemClock } from '../../src/base/system-clock.js';
+import { Records } from '../../src/ledger/store/records.js';
+import { openOutbox } from '../../src/messaging/outbox/index.js';
 import { postgresStore } from '../../src/stores/postgres/index.js';
+import { insert } from '../../src/testing/store-contract/samples.js';
 import { startStandby } from '../servers/postgres.js';
 import { connectForTest, describeOn } from '../support/databases.js';
-import { charge } from '../support/ledger.js';
+import { all, charge } from '../support/ledger.js';
 import { openShop, order } from '../transactions/shop.js';
 
 describeOn(['Postgres'], (kind) => {
@@ -19,6 +23,89 @@ describeOn(['Postgres'], (kind) => {
   test('a Client or a URL is refused, since transactions would share its connection', () => {
     for (const wrong of [new pg.Client(), 'postgres://127.0.0.1/'])
       expect(() => postgresStore(wrong)).toThrow('needs a Pool');
+  });
+
+  test('a pool in binary mode is refused', async () => {
+    const { open } = await kind.fresh({ binary: true });
+    await expect(open()).rejects.toThrow('"binary"');
+  });
+
+  test('a pool in pipeline mode runs an order once', async () => {
+    const { ledger, insert } = await openShop(await kind.fresh({ pipeline: true }));
+    for (const replayed of [false, true])
+      expect(await ledger.transaction(order(), insert)).toEqual({ value: { placed: 'order-1' }, replayed });
+  });
+
+  test.for([
+    ['is killed', {}, 'PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(10)'],
+    ['outlasts query_timeout', { query_timeout: 1500 }, 'PERFORM pg_sleep(2)'],
+    ['meets a conflict', {}, 'RAISE serialization_failure'],
+  ])('a commit that %s leaves one order', async ([, options, fault]) => {
+    const { ledger, insert, orders, sql } = await openShop(await kind.fresh(options));
+    await sql.run(`CREATE SEQUENCE commits;
+      CREATE FUNCTION fault() RETURNS trigger LANGUAGE plpgsql AS $$
+      BEGIN IF nextval('commits') = 1 THEN ${fault}; END IF; RETURN NULL; END $$;
+      CREATE CONSTRAINT TRIGGER fault AFTER INSERT ON orders INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION fault()`);
+    expect(await ledger.transaction(order(), insert)).toMatchObject({ replayed: false });
+    expect(await orders()).toBe(1);
+  });
+
+  test('a connection whose result got no answer is not used again', async () => {
+    const { ledger, sql } = await openShop(await kind.fresh({ size: 1, query_timeout: 1500 }));
+    await sql.run(`CREATE SEQUENCE updates;
+      CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$
+      BEGIN IF nextval('updates') = 1 THEN PERFORM pg_sleep(2); END IF; RETURN NEW; END $$;
+      CREATE TRIGGER stall BEFORE UPDATE ON retrysafe_operations FOR EACH ROW WHEN (OLD.state = 'running') EXECUTE FUNCTION stall()`);
+    const backend = () => sql.rows('SELECT pg_backend_pid()');
+    const before = await backend();
+    expect((await ledger.run(order(), () => 'paid')).value).toBe('paid');
+    expect(await backend()).not.toEqual(before);
+  });
+
+  test('a removal that loses to another is answered only once that has committed', async () => {
+    const { store, take } = await kind.fresh();
+    const [opened, record, rival] = [store(), insert({ state: 'unknown' }), await take()];
+    await opened.open();
+    await opened.write([record]);
+    await rival.query('BEGIN; DELETE FROM retrysafe_operations');
+    const records = new Records(opened, systemClock, 5000);
+    const found = records.remove(record).then(() => opened.read([record.id]));
+    await rival.query('SELECT pg_sleep(0.2); COMMIT').finally(() => rival.release());
+    expect(await found).toEqual([]);
+  });
+
+  test("the app's type parsers do not reach the store, and still reach the handler", async () => {
+    const types = { getTypeParser: () => (text) => ({ parsed: text }) };
+    const { ledger, insert, url } = await openShop(await kind.fresh({ types }));
+    const outbox = await openOutbox({ ledger });
+    const handler = async (tx, op) => {
+      await insert(tx, op);
+      await outbox.enqueue(tx, { topic: 'orders', payload: Buffer.of(0, 255) });
+      return (await tx.query('SELECT true AS yes')).rows[0];
+    };
+    for (const replayed of [false, true]) {
+      expect(await ledger.transaction(order(), handler)).toEqual({
+        value: { yes: { parsed: 't' } },
+        replayed,
+      });
+      expect(await ledger.run(order('run'), () => 1)).toEqual({ value: 1, replayed });
+    }
+    expect([(await all(ledger.list())).length, (await outbox.status()).unsent]).toEqual([2, 1]);
+    expect(await connectForTest(url).count('orders')).toBe(1);
+  });
+
+  test("parsers for booleans and bytea change nothing in the user's own transaction", async () => {
+    const types = { getTypeParser: (oid) => ([16, 17].includes(oid) ? String : pg.types.getTypeParser(oid)) };
+    const { ledger, insert, orders, adapt, take } = await openShop(await kind.fresh({ types }));
+    const client = await take();
+    onTestFinished(() => client.release());
+    for (const replayed of [false, true]) {
+      await client.query('BEGIN');
+      const result = await ledger.transaction({ ...order(), within: adapt(client) }, insert);
+      await client.query('COMMIT');
+      expect(result).toEqual({ value: { placed: 'order-1' }, replayed });
+    }
+    expect(await orders()).toBe(1);
   });
 
   test('on a pool that defaults to SERIALIZABLE, racing calls still each run once', async () => {
@@ -73,6 +160,7 @@ describeOn(['Postgres'], (kind) => {
     const [scans] = await sql.rows(
       `SELECT seq_tup_read, idx_scan FROM pg_stat_user_tables WHERE relname = 'retrysafe_operations'`,
     );
-    expect([Number(scans.seq_tup_read), Number(scans.idx_scan) > 3000]).toEqual([0, true]);
+    // A statement that is planned anew may scan while the table is small. A plan that was kept would read millions of rows.
+    expect([Number(scans.seq_tup_read) < 10_000, Number(scans.idx_scan) > 3000]).toEqual([true, true]);
   });
 });

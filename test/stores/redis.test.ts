@@ -1,7 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Cluster, Redis } from 'ioredis';
+import RedisLowest from 'ioredis-lowest';
 import { createClient, createCluster } from 'redis';
+import { createClient as createLowestClient } from 'redis-lowest';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { openLedger } from '../../src/index.js';
 import { redisStore } from '../../src/stores/redis/index.js';
@@ -37,6 +39,8 @@ describeWith(['redis-server'], 'Redis', () => {
 
   describe.for([
     ['node-redis', () => createClient({ url: single.url })],
+    ['the lowest node-redis', () => createLowestClient({ url: single.url })],
+    ['the lowest ioredis', () => new RedisLowest(single.url)],
     ['node-redis on RESP2', () => createClient({ url: single.url, RESP: 2 })],
     ['ioredis, with a prefix of its own', () => new Redis(single.url, { keyPrefix: 'app:' })],
     ['ioredis, with numbers as text', () => new Redis(single.url, { stringNumbers: true })],
@@ -62,6 +66,15 @@ describeWith(['redis-server'], 'Redis', () => {
     });
     expect((await (await open(server, { allowDataLoss: true })).run(charge, () => 1)).value).toBe(1);
   });
+
+  test.for([{ allowDataLoss: 'false' }, { prefix: '' }, { prefix: '{a}' }])(
+    'the options %j are refused',
+    (options) => {
+      expect(() => redisStore(createClient({ url: single.url }), options)).toThrow(
+        `${Object.keys(options)[0]} must be`,
+      );
+    },
+  );
 
   test('a full server that evicts only keys with a TTL refuses new calls, and forgets no record', async () => {
     const server = await redis('maxmemory 3mb', 'maxmemory-policy volatile-lru', 'rename-command CONFIG ');
@@ -114,7 +127,8 @@ describeWith(['redis-server'], 'Redis', () => {
 
     test('records that finish one at a time share a member of the index, and leave no key once swept', async () => {
       const { store, client, keyOf } = await openStore();
-      const ledger = await openLedger({ store, sweepEvery: 'never' });
+      // With no `identify` the ledger keeps no records of its own.
+      const ledger = await openLedger({ store: { ...store, identify: undefined }, sweepEvery: 'never' });
       onTestFinished(() => ledger.close());
       for (let key = 0; key < 200; key++)
         await ledger.run({ kind: 'k', key: String(key), window: 1 }, () => 1);

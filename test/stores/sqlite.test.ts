@@ -10,6 +10,7 @@ import { storeContract } from '../../src/testing/index.js';
 import { charge } from '../support/ledger.js';
 import { launch } from '../support/processes.js';
 import { scratch } from '../support/scratch.js';
+import { testSharedHandle } from '../support/shared-handle.js';
 
 async function open(source, options = {}) {
   const ledger = await openLedger({ store: sqliteStore(source), ...options });
@@ -26,6 +27,20 @@ describe.for([
     return contract.run(() => sqliteStore(source(path)));
   });
 });
+
+describe('on a shared handle', () => testSharedHandle(DatabaseSync));
+describe.runIf(process.versions.sqlite)('on a shared handle of node:sqlite', () =>
+  testSharedHandle(process.getBuiltinModule('node:sqlite')?.DatabaseSync),
+);
+
+test.for([{ migrate: 'false' }, { migrate: 0 }, { table: 5 }, { table: null }, null])(
+  'the options %j are refused, and no file is made',
+  (options) => {
+    const path = scratch('ops.db');
+    expect(() => sqliteStore(path, options)).toThrow(expect.objectContaining({ code: 'INVALID_ARGUMENT' }));
+    expect(readdirSync(dirname(path))).toEqual([]);
+  },
+);
 
 test('once the ledger is closed, the file alone holds its records', async () => {
   const [path, copy] = [scratch('ops.db'), scratch('copy.db')];

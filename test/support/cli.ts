@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { launch, ROOT } from './processes.js';
 import { scratch } from './scratch.js';
 
-export function launchCli(args: string[], options = {}) {
-  return launch(process.execPath, [join(ROOT, 'dist/cli/main.js'), ...args], options);
+export function launchCli(args: string[], { command = join(ROOT, 'dist/cli/main.js'), ...options } = {}) {
+  return launch(process.execPath, [command, ...args], options);
 }
 
 export function cli(...args: string[]) {
@@ -21,11 +21,12 @@ export async function listOps(store: string, ...filter: string[]) {
 export async function startGateway(
   upstream: string,
   flags: string[] = [],
-  { store = scratch('ops.db'), env = {} } = {},
+  { store = scratch('ops.db'), ...options } = {},
 ) {
-  const gateway = launchCli(['gateway', '--upstream', upstream, '--port', '0', '--store', store, ...flags], {
-    env,
-  });
+  const gateway = launchCli(
+    ['gateway', '--upstream', upstream, '--port', '0', '--store', store, ...flags],
+    options,
+  );
   const [, url] = await gateway.printed(/listening on (\S+),/);
   const logs = () =>
     gateway.output.stderr

@@ -15,7 +15,14 @@ export async function send(origin: string, options: Record<string, unknown> = {}
     ...(key !== undefined && { 'idempotency-key': key }),
     ...(headers as object),
   };
-  const outgoing = request(origin, { method, path, headers: all, signal, agent });
+  const outgoing = request(origin, {
+    method,
+    path,
+    headers: all,
+    signal,
+    agent,
+    localAddress: options.localAddress,
+  });
   // Once the answer has come, a failure to finish sending is of no interest.
   if (!agent) outgoing.on('socket', (socket) => socket.on('error', () => {}));
   const [response] = await once(outgoing.on('error', () => {}).end(body), 'response');
@@ -49,4 +56,14 @@ export function expectProblem(response, status: number, type: string, outcome: s
     outcome,
   });
   expect(response.headers['content-type']).toBe('application/problem+json');
+}
+
+/** An `Authorization` header with a JWT that expires in this many seconds. */
+export function bearerToken(secondsLeft: number) {
+  const parts = [
+    { alg: 'HS256' },
+    { sub: 'é?>', exp: Math.floor(Date.now() / 1000) + secondsLeft },
+    'signed',
+  ];
+  return `Bearer ${parts.map((part) => Buffer.from(JSON.stringify(part)).toString('base64url')).join('.')}`;
 }

@@ -2,16 +2,34 @@
 import { DatabaseSync } from '@photostructure/sqlite';
 import mysql from 'mysql2/promise';
 import pg from 'pg';
-import { fromMysql2, fromPg, fromSqlite } from '../../src/sql/index.js';
+import postgres from 'postgres';
+import postgres3 from 'postgres3';
+import { fromMysql2, fromPg, fromPostgresJs, fromSqlite } from '../../src/sql/index.js';
 import { mysqlStore } from '../../src/stores/mysql/index.js';
 import { postgresStore } from '../../src/stores/postgres/index.js';
 import { sqliteStore } from '../../src/stores/sqlite/index.js';
 
+const POSTGRES_JS = { 'postgres.js': postgres, 'postgres.js-3': postgres3 };
+
 /**
  * The driver's pool for a URL, or its handle for a path. `adapt` wraps any client of that driver, such as a handler's,
- * so that one test can serve every dialect. `take` lends a client that is the test's alone.
+ * so that one test can serve every dialect. `take` lends a client that is the test's alone. A Postgres URL
+ * is for `pg`, unless its `application_name` names postgres.js.
  */
 export function connect(url: string, { size = 10, ...more } = {}) {
+  const postgresJs = POSTGRES_JS[/application_name=([^&]+)/.exec(url)?.[1]];
+  if (postgresJs) {
+    // Apps often have columns renamed, which must not reach ours.
+    const pool = postgresJs(url, { max: size, transform: postgresJs.camel, onnotice() {}, ...more });
+    return {
+      pool,
+      adapt: fromPostgresJs,
+      sql: fromPostgresJs(pool),
+      store: (options) => postgresStore(pool, options),
+      take: () => pool.reserve(),
+      end: () => pool.end({ timeout: 1 }),
+    };
+  }
   if (url.startsWith('postgres:')) {
     const pool = new pg.Pool({ connectionString: url, max: size, ...more }).on('error', () => {});
     const take = async () => (await pool.connect()).on('error', () => {});

@@ -6,6 +6,17 @@ import { connect } from './connect.js';
 import { describeWith, findProgram } from './programs.js';
 import { scratch } from './scratch.js';
 
+/** A server whose URLs choose a driver. */
+const through =
+  (driver: string, start, settings = '') =>
+  async () => {
+    const server = await start();
+    return {
+      ...server,
+      createDatabase: async () => `${await server.createDatabase()}?application_name=${driver}${settings}`,
+    };
+  };
+
 const KINDS = {
   SQLite: {
     dialect: 'sqlite',
@@ -14,6 +25,26 @@ const KINDS = {
   },
   Postgres: { dialect: 'postgres', programs: ['postgres'], start: startPostgres },
   PgBouncer: { dialect: 'postgres', programs: ['postgres', 'pgbouncer'], start: startPgBouncer },
+  'postgres.js': {
+    dialect: 'postgres',
+    programs: ['postgres'],
+    start: through('postgres.js', startPostgres),
+  },
+  'postgres.js 3': {
+    dialect: 'postgres',
+    programs: ['postgres'],
+    start: through('postgres.js-3', startPostgres),
+  },
+  'postgres.js on PgBouncer': {
+    dialect: 'postgres',
+    programs: ['postgres', 'pgbouncer'],
+    start: through('postgres.js', startPgBouncer, '&prepare=false'),
+  },
+  'postgres.js 3 on PgBouncer': {
+    dialect: 'postgres',
+    programs: ['postgres', 'pgbouncer'],
+    start: through('postgres.js-3', startPgBouncer, '&prepare=false'),
+  },
   MySQL: { dialect: 'mysql', programs: findProgram('mysqld') ? [] : ['mariadbd'], start: startMysql },
 };
 

@@ -2,9 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { generatePrivateKey, privateKeyToAccount } from 'viem/accounts';
 import { onTestFinished } from 'vitest';
 import { startAnvil } from '../../examples/anvil.js';
-import { toHex } from '../../src/chains/evm/hex.js';
-import { createEvmSender } from '../../src/chains/evm/index.js';
 import { createRpcClient } from '../../src/rpc/index.js';
+import { toHex } from '../../src/senders/evm/hex.js';
+import { createEvmSender } from '../../src/senders/evm/index.js';
+import { startHardhat } from './hardhat.js';
 import { startFront } from './rpc-server.js';
 import { senderBench } from './senders.js';
 
@@ -15,18 +16,27 @@ export const FINALITY = 4;
 
 export const newAddress = () => `0x${randomBytes(20).toString('hex')}`;
 
-/** An anvil that mines only when told to, and a funded account on it. */
-export async function startChain(flags: string[] = []) {
+/** `EVM_NODE=hardhat` runs the tests on Hardhat's node. */
+export const ON_HARDHAT = process.env.EVM_NODE === 'hardhat';
+
+async function startNode(flags: string[]) {
+  if (ON_HARDHAT) return startHardhat(flags, FINALITY);
   const anvil = await startAnvil(['--no-mining', '--slots-in-an-epoch', '2', ...flags]);
   onTestFinished(async () => void (await anvil.stop()));
-  const client = createRpcClient({ urls: [anvil.url], attempts: 1, timeout: '30s' });
+  return anvil.url;
+}
+
+/** A node that mines only when told to, and a funded account on it. */
+export async function startChain(flags: string[] = []) {
+  const url = await startNode(flags);
+  const client = createRpcClient({ urls: [url], attempts: 1, timeout: '30s' });
   const call = (method: string, ...params) => client.call(method, params);
   const privateKey = generatePrivateKey();
   const account = privateKeyToAccount(privateKey);
   const fund = (address: string, wei: bigint) => call('anvil_setBalance', address, toHex(wei));
   await fund(account.address, 1000n * ETHER);
   return {
-    url: anvil.url,
+    url,
     call,
     fund,
     account,

@@ -1,14 +1,14 @@
 /** Stand-ins for two exchanges, after their documented rules. Both fill a reused client order id again. */
-import { createHmac, verify } from 'node:crypto';
+import { createHmac, randomUUID, verify } from 'node:crypto';
 import { text } from 'node:stream/consumers';
-import { OrderRequest } from '@nktkas/hyperliquid/api/exchange';
+import { CancelByCloidRequest, OrderRequest } from '@nktkas/hyperliquid/api/exchange';
 import { createL1ActionHash } from '@nktkas/hyperliquid/signing';
 import { recoverTypedDataAddress } from 'viem';
 import { serve } from './api.js';
 
 /** `answer` gives a status and a body. While `hidden`, queries lag. `override` replaces the next placement's answer. */
 async function startVenue(listen, answer) {
-  const venue = { orders: [], posts: [], hidden: false, override: undefined, url: '' };
+  const venue = { orders: [], posts: [], cancels: [], hidden: false, override: undefined, url: '' };
   const respond = async (request, response) => {
     const [status, body, headers] = await answer(venue, request, await text(request));
     response.writeHead(status, headers).end(JSON.stringify(body));
@@ -42,11 +42,20 @@ export function startBinance(apiKey: string, secret, listen = serve) {
       return refuse(-1022, 'Bad signature.');
     if (Date.now() - Number(given.timestamp) > Number(given.recvWindow))
       return refuse(-1021, 'Outside of the recvWindow.');
-    if (request.method === 'GET') {
-      const order = venue.orders.findLast(
-        (item) => item.clientOrderId === given.origClientOrderId && item.symbol === given.symbol,
+    const named = venue.orders.findLast(
+      ({ symbol, orderId, clientOrderId }) =>
+        symbol === given.symbol &&
+        (given.orderId ? String(orderId) === given.orderId : clientOrderId === given.origClientOrderId),
+    );
+    if (request.method === 'GET')
+      return named && !venue.hidden ? [200, { ...named, time: 1 }] : refuse(-2013, 'Order does not exist.');
+    if (request.method === 'DELETE') {
+      if (!['NEW', 'PARTIALLY_FILLED'].includes(named?.status)) return refuse(-2011, 'Unknown order sent.');
+      const origClientOrderId = named.clientOrderId;
+      venue.cancels.push(
+        Object.assign(named, { status: 'CANCELED', clientOrderId: given.newClientOrderId ?? randomUUID() }),
       );
-      return order && !venue.hidden ? [200, { ...order, time: 1 }] : refuse(-2013, 'Order does not exist.');
+      return [200, { ...named, origClientOrderId }];
     }
     venue.posts.push(given);
     const clientOrderId = given.newClientOrderId;
@@ -103,17 +112,33 @@ export async function startHyperliquid(signer: string, user = signer, listen = s
       ];
     }
     self.posts.push(given);
-    const request = given.action.type === 'order' ? OrderRequest['~standard'].validate(given).value : given;
+    const request =
+      { order: OrderRequest, cancelByCloid: CancelByCloidRequest }[given.action.type]?.['~standard'].validate(
+        given,
+      ).value ?? given;
     if ((await recover(request)) !== signer) return refuse('User or API Wallet does not exist.');
     if (request.expiresAfter < Date.now() && !venue.ignoresExpiry) return refuse('Action expired.');
     if (nonces.has(request.nonce)) return refuse(`Invalid nonce: duplicate nonce ${request.nonce}`);
-    nonces.add(request.nonce);
+    // Only the 100 highest are kept, and a new one must be above the lowest of them.
+    if (nonces.size === 100 && request.nonce < Math.min(...nonces))
+      return refuse('Invalid nonce: nonce too low');
+    if (nonces.add(request.nonce).size > 100) nonces.delete(Math.min(...nonces));
     if (request.action.type === 'noop') return [200, { status: 'ok', response: { type: 'default' } }];
+    if (request.action.type === 'cancelByCloid') {
+      const order = self.orders.find(
+        (item) => item.cloid === request.action.cancels[0].cloid && item.status === 'open',
+      );
+      if (order) self.cancels.push(Object.assign(order, { status: 'canceled' }));
+      const statuses = [
+        order ? 'success' : { error: 'Order was never placed, already canceled, or filled.' },
+      ];
+      return [200, { status: 'ok', response: { type: 'cancel', data: { statuses } } }];
+    }
 
     const [{ c: cloid, s: totalSz, p: avgPx, t }] = request.action.orders;
     const oid = self.orders.length + 1;
     const status = Number(totalSz) > 100 ? 'perpMarginRejected' : t.limit?.tif === 'Ioc' ? 'filled' : 'open';
-    self.orders.push({ cloid, oid, status });
+    self.orders.push({ cloid, oid, status, sz: status === 'filled' ? '0.0' : totalSz });
     const placed = {
       perpMarginRejected: { error: 'Insufficient margin.' },
       filled: { filled: { oid, totalSz, avgPx } },

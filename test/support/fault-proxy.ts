@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest';
-import { type FaultProxyOptions, startFaultProxy } from '../../src/faults/index.js';
+import { type FaultProxyOptions, startFaultProxy } from '../../src/chaos/index.js';
 
 /** A fault proxy that closes when the test ends. `proxy.next('drop-response')` scripts one fault. */
 export async function faultProxy(upstream: string, options: Partial<FaultProxyOptions> = {}) {

@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
 
@@ -45,4 +46,9 @@ export function launch(command: string, args: string[], { env = {}, cwd = ROOT, 
 /** Runs a TypeScript file of this repository. */
 export function launchScript(path: string, args: string[] = [], options = {}) {
   return launch(process.execPath, ['--import', 'tsx', path, ...args], options);
+}
+
+/** The most memory that a process has held, on Linux. */
+export function peakMibOf({ pid }) {
+  return Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
 }

@@ -8,6 +8,7 @@ const PACKAGES = {
   postgres: 'postgresql',
   mariadbd: 'mariadb-server',
   nginx: 'nginx-light',
+  promtool: 'prometheus',
   prlimit: 'util-linux',
 };
 

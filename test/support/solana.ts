@@ -7,18 +7,23 @@ import {
   generateKeyPairSigner,
   getAddressEncoder,
   getCompiledTransactionMessageDecoder,
+  getProgramDerivedAddress,
   getSignatureFromTransaction,
   getTransactionDecoder,
 } from '@solana/kit';
 import { FailedTransactionMetadata, LiteSVM } from 'litesvm';
-import { createSolanaSender } from '../../src/chains/solana/index.js';
+import { createSolanaSender } from '../../src/senders/solana/index.js';
 import { rpcError, startFront } from './rpc-server.js';
 import { senderBench } from './senders.js';
 
 export const SOL = 10n ** 9n;
-export const LIFETIME = 150;
+const LIFETIME = 150;
 export const FINALITY = 32;
 const STATUS_CACHE = 300;
+/** Blocks after which the finalized height is past a blockhash's lifetime, and the sender's margin. */
+export const EXPIRY = LIFETIME + 11 + FINALITY;
+export const TOKEN_PROGRAM = 'TokenkegQfeZyiNwAJbNbGKPFXCWuBvf9Ss623VQ5DA';
+const ASSOCIATED_TOKEN_PROGRAM = 'ATokenGPvbdGVxr1b2hvZbsiqW5xWH25efTNsLJA8knL';
 
 export const newAddress = async () => (await generateKeyPairSigner()).address;
 
@@ -29,6 +34,7 @@ export async function startCluster() {
   const blocks = [];
   const inbox = [];
   const landed = new Map();
+  const details = new Map();
   const watched = new Set<string>();
   const tip = () => blocks.at(-1);
   const blockAt = (commitment) =>
@@ -59,7 +65,9 @@ export async function startCluster() {
     const outcome = svm.withBlockhashCheck(!source).sendTransaction(transaction);
     svm.withBlockhashCheck(false);
     const err = errorOf(outcome);
-    return err && !svm.getTransaction(signature) ? [] : [{ signature, err }];
+    return err && !svm.getTransaction(signature)
+      ? []
+      : [{ signature, err, meta: { fee: 5000, logMessages: (err ? outcome.meta() : outcome).logs() } }];
   }
 
   function produce(count = 1) {
@@ -71,6 +79,7 @@ export async function startCluster() {
         for (const entry of run(transaction, blocks.length)) {
           entries.push(entry);
           landed.set(entry.signature, { slot, err: entry.err });
+          details.set(entry.signature, { meta: entry.meta });
         }
       }
       svm.expireBlockhash();
@@ -84,6 +93,10 @@ export async function startCluster() {
         accounts,
       });
     }
+  }
+
+  function assertHistory() {
+    if (!cluster.keepsHistory) throw rpcError(-32011, 'Transaction history is not available from this node');
   }
 
   const inContext = (value, block = tip()) => ({ context: { slot: block.slot }, value });
@@ -116,6 +129,7 @@ export async function startCluster() {
     },
     getSignatureStatuses(signatures, { searchTransactionHistory }) {
       if (signatures.length > 256) throw rpcError(-32602, 'Too many inputs provided; max 256');
+      if (searchTransactionHistory) assertHistory();
       const statusOf = (signature) => {
         const status = landed.get(signature);
         const cached = status && status.slot > blockAt('finalized').slot - STATUS_CACHE;
@@ -137,7 +151,12 @@ export async function startCluster() {
         .map(({ slot }) => slot)
         .filter((slot) => slot >= Math.max(from, cluster.firstSlot) && slot <= blockAt('finalized').slot)
         .slice(0, limit),
+    getTransaction(signature) {
+      assertHistory();
+      return details.get(signature);
+    },
     getBlock(slot, { transactionDetails }) {
+      assertHistory();
       const block = blocks.find((item) => item.slot === slot);
       if (!block || slot < cluster.firstSlot)
         throw rpcError(-32001, `Block ${slot} cleaned up, does not exist on node.`);
@@ -159,10 +178,45 @@ export async function startCluster() {
     produce,
     /** The ledger before this slot is pruned. */
     firstSlot: 0,
+    keepsHistory: true,
     slot: () => tip().slot,
     balance: (address) => svm.getBalance(address) ?? 0n,
     front: (rules = {}, listen?) =>
       startFront(async (method, params) => methods[method](...(params ?? [])), rules, listen),
+    /** A mint with six decimals, of which `owner` holds `amount`. */
+    async mint(owner, amount: bigint, programAddress = TOKEN_PROGRAM) {
+      const address = await newAddress();
+      const key = (text) => getAddressEncoder().encode(text);
+      const accountOf = async (wallet) => {
+        const seeds = [wallet, programAddress, address].map(key);
+        return (await getProgramDerivedAddress({ programAddress: ASSOCIATED_TOKEN_PROGRAM, seeds }))[0];
+      };
+      const store = (at, data) =>
+        svm.setAccount({
+          address: at,
+          data,
+          space: BigInt(data.length),
+          lamports: SOL,
+          executable: false,
+          programAddress,
+        });
+      const setBalance = async (wallet, units: bigint) => {
+        const data = Buffer.alloc(165);
+        data.set([...key(address), ...key(wallet)]);
+        data.writeBigUInt64LE(units, 64);
+        data[108] = 1;
+        store(await accountOf(wallet), data);
+      };
+      const state = Buffer.alloc(82);
+      state.set([6, 1], 44);
+      store(address, state);
+      await setBalance(owner, amount);
+      const balance = async (wallet) => {
+        const account = svm.getAccount(await accountOf(wallet));
+        return account.exists ? Buffer.from(account.data).readBigUInt64LE(64) : 0n;
+      };
+      return { address, accountOf, setBalance, balance };
+    },
     /** An initialised nonce account, whose past states are kept. */
     async nonceAccount(authority) {
       const [address, value] = [await newAddress(), await newAddress()];

@@ -1,3 +1,4 @@
+import { USERS_OF_RECORDS } from './failovers.js';
 import { type Blow, STALL_MS } from './plan.js';
 import type { Servers } from './servers.js';
 import type { System } from './system.js';
@@ -19,9 +20,13 @@ export class Striker {
 
   /** Waits until the target is at work again, so that each blow counts. It does not wait for the recovery. */
   async strike(blow: Blow): Promise<void> {
-    await this.#recoveries.get(blow.target);
-    await this.#system.parties.get(blow.target)?.ready();
-    this.#recoveries.set(blow.target, this.#inflict(blow));
+    const targets = blow.type === 'fail-over' ? USERS_OF_RECORDS : [blow.target];
+    for (const target of targets) {
+      await this.#recoveries.get(target);
+      await this.#system.parties.get(target)?.ready();
+    }
+    const recovery = this.#inflict(blow);
+    for (const target of targets) this.#recoveries.set(target, recovery);
   }
 
   recovered(): Promise<unknown> {
@@ -38,6 +43,8 @@ export class Striker {
       case 'disconnect':
         tally.disconnects++;
         return this.#servers.sql(DISCONNECT);
+      case 'fail-over':
+        return this.#servers.records.failOver();
       case 'drop-pool':
         tally.poolDrops++;
         return this.#servers.rpc('anvil_dropAllTransactions');

@@ -13,6 +13,8 @@ export class Callers {
   readonly calls: Call[] = [];
   /** Their callers have yet to hear "applied", and will come back. */
   readonly waiting = new Set<Order>();
+  /** By number: when each order was last called for. */
+  readonly calledAt: number[] = [];
   attempts = 0;
   healed = false;
   readonly #seed: number;
@@ -57,6 +59,7 @@ export class Callers {
   async #call({ no, front, account, payee }: Order, cents: number, random: () => number) {
     const call: Call = { no, cents, told: 'unknown' };
     const number = this.calls.push(call) - 1;
+    this.calledAt[no] = performance.now();
     const mischief = draw(MISCHIEF, random());
     // As a load balancer would. It also sends the two calls of a pair to two processes.
     const [first, second] = this.#fronts[front];

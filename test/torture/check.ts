@@ -18,6 +18,8 @@ export interface Effects {
   balances: Map<number, number>;
   /** By payee, in wei. */
   paid: Map<string, number>;
+  /** What the flows did, in order. */
+  checkouts: { no: number; what: string }[];
 }
 
 export interface Finding {

@@ -1,5 +1,6 @@
 // Reads the servers themselves, with none of the product's code.
 import type { Effects } from './check.js';
+import { CHECKOUT_EFFECTS } from './checkouts.js';
 import type { Order } from './plan.js';
 import { type Servers, TOPICS } from './servers.js';
 
@@ -12,11 +13,12 @@ export async function readEffects({ sql, rpc }: Servers, orders: Order[]): Promi
     credits: (await sql('SELECT no FROM credits')).map(({ no }) => no),
     balances: new Map((await sql('SELECT * FROM balances')).map(({ account, cents }) => [account, cents])),
     paid,
+    checkouts: await sql(CHECKOUT_EFFECTS),
   };
 }
 
 /** What is unfinished, by place. They are read in the order in which work flows, so that none slips between two. */
-export async function readBacklog({ sql, rpc, manage }: Servers): Promise<Record<string, number>> {
+export async function readBacklog({ sql, rpc, manage, records }: Servers): Promise<Record<string, number>> {
   const count = async (from: string) => Number((await sql(`SELECT count(*) FROM ${from}`))[0].count);
   const backlog = {
     transactions: await count("pg_locks l JOIN pg_class c ON c.oid = l.relation WHERE relname = 'orders'"),
@@ -26,6 +28,7 @@ export async function readBacklog({ sql, rpc, manage }: Servers): Promise<Record
       return infos.reduce((sum, info) => sum + info.num_pending + info.num_ack_pending, 0);
     }),
     ledger: await count("retrysafe_operations WHERE state <> 'done'"),
+    records: await records.count("state <> 'done'"),
     pool: Object.values(await rpc('txpool_status')).reduce((sum, n) => sum + Number(n), 0),
   };
   return Object.fromEntries(Object.entries(backlog).filter(([, left]) => left > 0));

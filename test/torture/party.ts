@@ -57,8 +57,8 @@ export class Party extends EventEmitter {
       this.isReady = true;
       this.emit('ready');
     });
-    child.on('close', () => {
-      if (this.isReady) this.crashes.push(this.log);
+    child.on('close', (code, signal) => {
+      if (this.isReady) this.crashes.push(`${this.log}It ended with ${signal ?? `code ${code}`}.`);
       this.isReady = false;
       setTimeout(() => this.#start(), child.killed ? 0 : RESTART_PAUSE_MS);
     });

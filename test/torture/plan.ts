@@ -23,11 +23,11 @@ export interface Order {
 }
 
 export interface Blow {
-  type: 'kill' | 'stall' | 'disconnect' | 'drop-pool';
+  type: 'kill' | 'stall' | 'disconnect' | 'drop-pool' | 'fail-over';
   target: string;
 }
 
-const PAIRS = ['gateway', 'app', 'relay', 'balances', 'payer'];
+const PAIRS = ['gateway', 'app', 'relay', 'balances', 'payer', 'flows'];
 
 /** Draws one of the names, each with its share, or with what is left of the shares, nothing. */
 export function draw<Name extends string>(shares: Partial<Record<Name, number>>, at: number) {
@@ -64,6 +64,7 @@ export function planBlows(seed: number, rounds: number): Blow[] {
     ...PAIRS.map((role) => ({ type: 'stall' as const, target: either(role) })),
     { type: 'disconnect', target: 'postgres' },
     { type: 'drop-pool', target: 'anvil' },
+    { type: 'fail-over', target: 'records' },
   ];
   return Array.from({ length: rounds }, round).flatMap((blows) =>
     blows

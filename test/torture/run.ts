@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Striker } from './blows.js';
 import { Callers } from './callers.js';
 import { check, type Finding } from './check.js';
+import { checkCheckouts } from './checkouts.js';
 import { readBacklog, readEffects, readMarks } from './evidence.js';
 import { type Blow, type Order, planBlows, planOrders } from './plan.js';
 import type { Sabotage } from './sabotage.js';
@@ -43,10 +44,15 @@ export async function run(servers: Servers, options: RunOptions) {
   await system.heal();
   callers.healed = true;
   say(`The faults have stopped, with ${callers.waiting.size} callers still waiting.`);
+  // A lost record shows only when its key comes back.
+  for (const order of orders) {
+    if (order.front === 'gateway' && servers.records.wasBehindAt(callers.calledAt[order.no]))
+      callers.waiting.add({ ...order, habit: 'persists' });
+  }
   const backlog = await settle(servers, system, callers, options.patienceMs);
 
   const effects = await readEffects(servers, orders);
-  const findings: Finding[] = [...check(orders, callers.calls, effects)];
+  const findings: Finding[] = [...check(orders, callers.calls, effects), ...checkCheckouts(orders, effects)];
   for (const [where, left] of Object.entries(backlog))
     findings.push({ type: 'unsettled', where, detail: `${left} left` });
   // With nothing applied there would be nothing to find.
@@ -57,7 +63,7 @@ export async function run(servers: Servers, options: RunOptions) {
     party.stop();
   }
   const { calls, attempts } = callers;
-  const faults = { ...striker.tally, ...system.tally };
+  const faults = { ...striker.tally, ...system.tally, ...servers.records.tally };
   return { orders, calls, attempts, effects, findings, faults, marks: await readMarks(servers) };
 }
 

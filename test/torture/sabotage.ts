@@ -6,43 +6,51 @@ export interface Sabotage {
   to: string;
 }
 
-const LOST_COMMIT = "return { type: 'lost', error: ending.cause, token: claim.token };";
+const DECISION = 'ledger/record/claim-decision.js';
+const LOST_COMMIT = {
+  file: 'ledger/transaction/one-try.js',
+  from: 'const ending = await ended(engine, plan, transaction.commit(writes));',
+};
+const lostCommitAs = (ending: string): Sabotage => ({
+  ...LOST_COMMIT,
+  to: `${LOST_COMMIT.from} if (ending.type === 'lost') ${ending}`,
+});
 
 export const SABOTAGE: Record<string, Sabotage> = {
   'steal-claim': {
-    file: 'ledger/claim.js',
-    from: "standing === 'resumable' ||",
-    to: "standing === 'resumable' || standing === 'running' ||",
+    file: DECISION,
+    from: "return { type: 'running' };",
+    to: "return { type: claimant.canResume ? 'take-over' : 'running' };",
   },
-  'trust-commit': {
-    file: 'ledger/transaction-try.js',
-    from: LOST_COMMIT,
-    to: "return { type: 'committed', result };",
-  },
-  'deny-commit': {
-    file: 'ledger/transaction-try.js',
-    from: LOST_COMMIT,
-    to: "throw new NotAppliedError('The commit got no answer.', { operationId: claim.id });",
-  },
+  'trust-commit': lostCommitAs("ending.type = 'committed';"),
+  'deny-commit': lostCommitAs(
+    "return failed('commit', new NotAppliedError('No answer.', { operationId: started[0].insert.id }), started);",
+  ),
   'rerun-unknown': {
-    file: 'ledger/claim.js',
-    from: "standing === 'unknown' && check",
-    to: "standing === 'unknown' && (policy = { ...policy, repeatable: true }) && false",
+    file: DECISION,
+    from: "return { type: 'check' };",
+    to: "return { type: 'take-over' };",
   },
   'expire-lease': {
-    file: 'ledger/states.js',
+    file: DECISION,
     from: "state === 'done' && isDue(record)",
     to: 'isDue(record)',
   },
   'ignore-input': {
-    file: 'ledger/states.js',
-    from: 'record.fingerprint !== fingerprint',
+    file: DECISION,
+    from: 'record.fingerprint !== claimant.fingerprint',
     to: 'false',
   },
   'never-settle': {
-    file: 'ledger/checks.js',
+    file: 'ledger/settle/checks.js',
     from: 'const proof =',
     to: "return 'unknown'; const proof =",
+  },
+  'never-heal': { file: 'ledger/failover/healer.js', from: 'await healing.run();', to: '' },
+  'repeat-step': {
+    file: 'flows/steps.js',
+    from: 'const check = this.#settings.check ??',
+    to: "const check = (() => ({ outcome: 'not-applied' })) ??",
   },
 };
 

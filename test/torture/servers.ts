@@ -6,6 +6,8 @@ import { generatePrivateKey, privateKeyToAccount } from 'viem/accounts';
 import { startAnvil } from '../../examples/anvil.js';
 import { startNats } from '../servers/nats.js';
 import { startPostgres } from '../servers/postgres.js';
+import { CHECKOUT_SCHEMA } from './checkouts.js';
+import { startRecords } from './failovers.js';
 import { ACCOUNTS, LEASE_MS } from './plan.js';
 
 export const TOPICS = ['credits', 'payouts'];
@@ -21,8 +23,9 @@ const SCHEMA = `
 export type Servers = Awaited<ReturnType<typeof startServers>>;
 
 export async function startServers() {
-  const [postgres, nats, anvil] = await Promise.all([
+  const [postgres, records, nats, anvil] = await Promise.all([
     startPostgres('max_connections=300'),
+    startRecords(),
     startNats(),
     startAnvil(['--block-time', '0.5', '--slots-in-an-epoch', '1']),
   ]);
@@ -55,6 +58,7 @@ export async function startServers() {
   const privateKey = generatePrivateKey();
   await rpc('anvil_setBalance', privateKeyToAccount(privateKey).address, `0x${(10n ** 24n).toString(16)}`);
   await sql(SCHEMA);
+  await sql(CHECKOUT_SCHEMA);
   await manage(async ({ streams, consumers }) => {
     // The shortest memory for ids, so that the broker hides no duplicate from the inbox.
     await streams.add({ name: 'shop', subjects: TOPICS, duplicate_window: 1e8 });
@@ -63,6 +67,6 @@ export async function startServers() {
       await consumers.add('shop', { ...config, durable_name: topic, filter_subject: topic });
   });
 
-  const stop = () => Promise.all([postgres.stop(), nats.stop(), anvil.stop()]);
-  return { postgres, nats, anvil, database, privateKey, sql, rpc, manage, stop };
+  const stop = () => Promise.all([postgres.stop(), records.stop(), nats.stop(), anvil.stop()]);
+  return { postgres, records, nats, anvil, database, privateKey, sql, rpc, manage, stop };
 }

@@ -26,7 +26,7 @@ export async function buildStage(sabotage?: Sabotage): Promise<string> {
       path: createRequire(join(folder, 'package.json')).resolve(path),
     }));
   await build({
-    entryPoints: ['api', 'app', 'balances', 'link', 'payer'].map((name) =>
+    entryPoints: ['api', 'app', 'balances', 'flows', 'link', 'payer'].map((name) =>
       inRoot(`test/torture/parties/${name}.ts`),
     ),
     outdir: folder,

@@ -1,6 +1,6 @@
 // Starts every process of the shop, with faulty wires between them.
-import { startFaultProxy } from '../../src/faults/index.js';
-import { serverPort } from '../servers/server.js';
+import { startFaultProxy } from '../../src/chaos/index.js';
+import { freePort } from '../servers/server.js';
 import { Party } from './party.js';
 import { type Front, LEASE_MS, STALL_MS } from './plan.js';
 import type { Servers } from './servers.js';
@@ -25,8 +25,8 @@ export async function startSystem(servers: Servers, stage: string, { seed, unpro
   const proxies = [];
   const tally = { httpFaults: 0 };
   const ports = new Set<number>();
-  while (ports.size < 7) ports.add(await serverPort());
-  const [databasePort, brokerPort, apiPort, ...frontPorts] = ports;
+  while (ports.size < 8) ports.add(await freePort());
+  const [databasePort, recordsPort, brokerPort, apiPort, ...frontPorts] = ports;
 
   async function faulty(upstream: string): Promise<string> {
     const proxy = await startFaultProxy({
@@ -45,6 +45,7 @@ export async function startSystem(servers: Servers, stage: string, { seed, unpro
     seed,
     unprotected,
     database: servers.database.replace(`:${servers.postgres.port}/`, `:${databasePort}/`),
+    records: servers.records.url.replace(`:${servers.records.port}/`, `:${recordsPort}/`),
     broker: `nats://127.0.0.1:${brokerPort}`,
     chain: await faulty(servers.anvil.url),
     privateKey: servers.privateKey,
@@ -59,6 +60,7 @@ export async function startSystem(servers: Servers, stage: string, { seed, unpro
   const allReady = () => Promise.all([...parties.values()].map((party) => party.ready()));
 
   start('database-link', ['link.js'], { port: databasePort, to: servers.postgres.port, cutRate });
+  start('records-link', ['link.js'], { port: recordsPort, to: servers.records.port, cutRate });
   start('broker-link', ['link.js'], { port: brokerPort, to: servers.nats.port, cutRate });
   await allReady();
 
@@ -67,6 +69,7 @@ export async function startSystem(servers: Servers, stage: string, { seed, unpro
   for (const n of [1, 2]) {
     const [gatewayPort, appPort] = frontPorts.splice(0, 2);
     const gateway = command('gateway', {
+      store: shared.records,
       host: '127.0.0.1',
       port: gatewayPort,
       upstream: urlOf(apiPort),
@@ -74,11 +77,14 @@ export async function startSystem(servers: Servers, stage: string, { seed, unpro
       'upstream-timeout': '1500ms',
       'check-url': `${urlOf(apiPort)}/check`,
       'check-every': '2s',
+      // These differ between the calls for one order, and would make each look like another caller's.
+      'ignore-header': 'x-call,x-mischief',
     });
     start(`gateway-${n}`, gateway);
     start(`app-${n}`, ['app.js'], { port: appPort });
     start(`balances-${n}`, ['balances.js']);
     start(`payer-${n}`, ['payer.js']);
+    start(`flows-${n}`, ['flows.js']);
     fronts.gateway.push(await faulty(urlOf(unprotected ? apiPort : gatewayPort)));
     fronts.app.push(await faulty(urlOf(appPort)));
   }
@@ -94,7 +100,7 @@ export async function startSystem(servers: Servers, stage: string, { seed, unpro
     tally,
     async heal() {
       for (const proxy of proxies) proxy.setRates();
-      for (const name of ['database-link', 'broker-link']) parties.get(name).signal('SIGHUP');
+      for (const name of ['database-link', 'records-link', 'broker-link']) parties.get(name).signal('SIGHUP');
       await allReady();
     },
     /** Resolves when no request of a caller's, delayed or not, is still on its way. */

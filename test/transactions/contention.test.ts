@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { connectForTest, describeOn } from '../support/databases.js';
 import { all, startRun, timeOut } from '../support/ledger.js';
 import { startTcpProxy } from '../support/tcp-proxy.js';
 import { openShop, order } from './shop.js';
 
-describeOn(['Postgres', 'PgBouncer', 'MySQL'], (kind) => {
+describeOn(['Postgres', 'PgBouncer', 'postgres.js', 'postgres.js 3', 'MySQL'], (kind) => {
   const shop = async (options, pool) => openShop(await kind.fresh(pool), options);
 
   test('duplicates of an open transaction hold no connection', async () => {
@@ -87,7 +87,7 @@ describeOn(['Postgres', 'PgBouncer', 'MySQL'], (kind) => {
   });
 });
 
-describeOn(['Postgres', 'MySQL'], (kind) => {
+describeOn(['Postgres', 'postgres.js', 'postgres.js 3', 'MySQL'], (kind) => {
   async function behindProxy(options) {
     const proxy = await startTcpProxy(await kind.server.createDatabase());
     return { proxy, ...(await openShop(connectForTest(proxy.url), options)) };
@@ -119,6 +119,19 @@ describeOn(['Postgres', 'MySQL'], (kind) => {
     await expect(call).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
     proxy.silent = false;
     proxy.cutAll();
+  });
+
+  test('a COMMIT that landed unanswered is unknown, if every claim after it meets a deadlock', async () => {
+    const { proxy, ledger, insert, orders } = await behindProxy({ storeTimeout: 2500 });
+    // A stand-in, since a real database cannot be made to deadlock that often. It has both databases' codes.
+    const deadlock = Object.assign(new Error('deadlock'), { code: '40P01', errno: 1213 });
+    proxy.cutAt(/COMMIT/, 0);
+    const call = ledger.transaction(order(), (tx, op) => {
+      vi.spyOn(ledger.engine.transactions, 'begin').mockRejectedValue(deadlock);
+      return insert(tx, op);
+    });
+    await expect(call).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
+    expect(await orders()).toBe(1);
   });
 
   test('a silent network refuses calls within the timeout, and their effects never start', async () => {

@@ -51,8 +51,10 @@ async function placeUnderFire(options, server) {
   return [...heard].sort();
 }
 
-describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
+describeOn(['SQLite', 'Postgres', 'postgres.js', 'postgres.js 3', 'MySQL'], (kind) => {
   const victims = kind.dialect === 'sqlite' ? ['workers are'] : ['workers are', 'the database is'];
+  // A worker's death is the same to every driver.
+  if (kind.name.startsWith('postgres.js')) victims.shift();
   test.for(victims)(
     '2,000 orders leave 2,000 rows, each as it was acknowledged, when %s killed',
     TIMEOUT,

@@ -13,7 +13,7 @@ async function openTransaction({ ledger, take, adapt, insert }) {
   return { within, place };
 }
 
-describeOn(['SQLite', 'Postgres', 'PgBouncer', 'MySQL'], (kind) => {
+describeOn(['SQLite', 'Postgres', 'PgBouncer', 'postgres.js', 'postgres.js 3', 'MySQL'], (kind) => {
   test.for([
     ['COMMIT', 1],
     ['ROLLBACK', 0],
@@ -74,7 +74,7 @@ describeOn(['SQLite', 'Postgres', 'PgBouncer', 'MySQL'], (kind) => {
   });
 });
 
-describeOn(['Postgres', 'MySQL'], (kind) => {
+describeOn(['Postgres', 'postgres.js', 'postgres.js 3', 'MySQL'], (kind) => {
   test("a deadlock surfaces in the user's transaction, and the retry runs", async () => {
     const shop = await openShop(await kind.fresh());
     const place = async (handler, at) => {

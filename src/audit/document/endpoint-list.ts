@@ -1,9 +1,9 @@
-/** The short list that stands in for OpenAPI. It is turned into OpenAPI, so that there is one reader. */
+/** A plain list of endpoints, for an API with no OpenAPI document. It is turned into one, so that there is one reader. */
 import { METHODS } from 'node:http';
 import { z } from 'zod';
 import { invalid } from '../../base/errors.js';
 import { PATH_PARAMETER } from './endpoint.js';
-import { isNode, type Node } from './files.js';
+import { type DocumentNode, isNode } from './files.js';
 
 const entry = z.preprocess(
   (value) => {
@@ -22,7 +22,7 @@ const entry = z.preprocess(
   }),
 );
 
-export function listAsOpenApi(file: string, endpoints: unknown): Node {
+export function listAsOpenApi(file: string, endpoints: unknown): DocumentNode {
   const result = z.array(entry).safeParse(endpoints);
   if (!result.success) {
     const faults = result.error.issues.map(
@@ -30,7 +30,7 @@ export function listAsOpenApi(file: string, endpoints: unknown): Node {
     );
     throw invalid(`${file}: ${faults.join('; ')}`);
   }
-  const paths: Record<string, Node> = {};
+  const paths: Record<string, DocumentNode> = {};
   for (const { method, path: written, key, body, type, values, count } of result.data) {
     const path = withBraces(written);
     const item = (paths[path] ??= {});
@@ -55,7 +55,7 @@ function withBraces(path: string): string {
 }
 
 /** Enough of a schema for a key among the example's fields to be found. */
-function schemaOf(example: unknown): Node {
+function schemaOf(example: unknown): DocumentNode {
   if (!isNode(example)) return { type: Array.isArray(example) ? 'array' : typeof example };
   return {
     properties: Object.fromEntries(Object.entries(example).map(([name, value]) => [name, schemaOf(value)])),

@@ -1,18 +1,19 @@
 /** Counts effects by comparing two readings of an API's state. No I/O. */
 
+import { wordsOf } from '../document/endpoint.js';
 import { isNode, listOf, nodeOf } from '../document/files.js';
-import { wordsOf } from '../document/names.js';
+import { counted } from '../report/wording.js';
 
-export interface Change {
+export interface StateChange {
   /** A `list` gained items, a `number` moved, a `text` was added to. Anything `other` was replaced. */
   kind: 'list' | 'number' | 'text' | 'other';
   by: number;
 }
 
 /** By the place that changed, such as `GET /orders .data`. */
-export type Changes = Map<string, Change>;
+export type StateChanges = Map<string, StateChange>;
 
-/** Idempotence is about the intended effect, and a server may still note each request (RFC 9110, section 9.2.2). */
+/** Fields that are not counted as effects. Even an idempotent write may update them (RFC 9110, section 9.2.2). */
 const BOOKKEEPING =
   /^(?:v|rev|ts)$|\b(?:(?:version|revision|generation|seq|sequence)(?: (?:id|no|num|number))?|update count|etag|timestamp|updated|modified|at|(?:request|trace|correlation) id)$/;
 const LOG = /\b(?:audit\w*|history|revisions|versions|changelog)\b/;
@@ -27,9 +28,9 @@ export function changesBetween(
   after: unknown,
   place: string,
   isCollection: boolean,
-): Changes {
-  const changes: Changes = new Map();
-  const note = (at: string, kind: Change['kind'], by = 1): void => {
+): StateChanges {
+  const changes: StateChanges = new Map();
+  const note = (at: string, kind: StateChange['kind'], by = 1): void => {
     if (by !== 0) changes.set(at, { kind, by });
   };
 
@@ -46,7 +47,7 @@ export function changesBetween(
       for (const name of Object.keys(to)) {
         const hours = from[name] === to[name] ? undefined : hoursAhead(name, to[name]);
         if (hours === undefined) continue;
-        // A renewal adds to an expiry. One that is set afresh moves by seconds, which round to nothing.
+        // A repeated renewal adds hours or days to an expiry. An expiry that is only set again moves by seconds, which round to 0.
         note(`${at}.${name}(hours)`, 'number', Math.round(hours - (hoursAhead(name, from[name]) ?? 0)));
         others.delete(name);
       }
@@ -96,46 +97,49 @@ export function changesBetween(
   return changes;
 }
 
-/** The changes at the places where the first write made its own. Others are somebody else's doing. */
-export function atPlacesOf(unit: Changes, changes: Changes): Changes {
+/** Keeps the changes at the places that one write is known to change, `unit`. The rest come from other traffic. */
+export function atPlacesOf(unit: StateChanges, changes: StateChanges): StateChanges {
   return where(changes, (_change, place) => unit.has(place));
 }
 
-export function where(changes: Changes, test: (change: Change, place: string) => boolean): Changes {
+export function where(
+  changes: StateChanges,
+  test: (change: StateChange, place: string) => boolean,
+): StateChanges {
   return new Map([...changes].filter(([place, change]) => test(change, place)));
 }
 
-export function quantities(changes: Changes): Changes {
+export function quantities(changes: StateChanges): StateChanges {
   return where(changes, ({ kind }) => kind !== 'other');
 }
 
 /** Whether a collection gained an item, as opposed to a list inside one resource. */
-export function isInsert(changes: Changes): boolean {
+export function isInsert(changes: StateChanges): boolean {
   return [...changes].some(([place, { kind, by }]) => kind === 'list' && by > 0 && !/\} |\[/.test(place));
 }
 
-export function withoutLogs(changes: Changes): Changes {
+export function withoutLogs(changes: StateChanges): StateChanges {
   return where(changes, (_change, place) => !LOG.test(wordsOf(place.slice(place.lastIndexOf(' ')))));
 }
 
-/** How many times over `changes` holds what one write did. */
-export function effectsIn(changes: Changes, unit: Changes): number {
+/** How many writes `changes` amounts to, given that one write does `unit`. */
+export function effectsIn(changes: StateChanges, unit: StateChanges): number {
   const times = [...quantities(unit)].map(([place, { by }]) => Math.abs((changes.get(place)?.by ?? 0) / by));
   return Math.round(Math.max(0, ...times));
 }
 
-export function describeChanges(changes: Changes): string {
+export function describeChanges(changes: StateChanges): string {
   const shown = [...changes].slice(0, 3).map(([place, { kind, by }]) => {
     const size = Number(Math.abs(by).toPrecision(12));
     const name = place.replace(/\.\*$/, '').trim();
     if (kind === 'other') return `${name} changed`;
     if (kind === 'number') return `${name} ${by > 0 ? 'rose' : 'fell'} by ${size}`;
-    return `${name} ${by > 0 ? 'gained' : 'lost'} ${size} ${kind === 'list' ? 'item' : 'character'}${size === 1 ? '' : 's'}`;
+    return `${name} ${by > 0 ? 'gained' : 'lost'} ${counted(size, kind === 'list' ? 'item' : 'character')}`;
   });
   return shown.join(', ') + (changes.size > shown.length ? ' and more' : '') || 'no change';
 }
 
-/** The id of a resource, or of the one that a response wraps. */
+/** A resource's id: its member `name`, or else one of the usual ones. */
 export function idOf(value: unknown, name = 'id'): string | undefined {
   const { [name]: named, id, _id, uuid } = nodeOf(value);
   const found = named ?? id ?? _id ?? uuid;
@@ -152,11 +156,11 @@ function totalQuantity(items: unknown[]): number {
   const values = fields
     .filter(([name]) => QUANTITY.test(wordsOf(name)))
     .map(([, value]) => numberOf(value) ?? 0);
-  // In one order, since a sum of fractions depends on it.
+  // Sorted, since a floating-point sum depends on the order.
   return values.sort((a, b) => a - b).reduce((sum, value) => sum + value, 0);
 }
 
-/** For a time that is more than a day away, and so does not just note when a request came. */
+/** The hours until `value`, if it is a time more than a day ahead. A nearer time may only record when a request came. */
 function hoursAhead(name: string, value: unknown): number | undefined {
   let ms = typeof value === 'string' && /^\d{4}-\d\d-\d\d/.test(value) ? Date.parse(value) : Number.NaN;
   // In seconds or in milliseconds.

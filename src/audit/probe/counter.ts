@@ -2,74 +2,76 @@
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '../../base/errors.js';
 import { isNode, nodeOf } from '../document/files.js';
-import { type Changes, changesBetween, idOf, where } from './changes.js';
-import { Obstacle } from './faults.js';
-import type { Plan, Source } from './plan.js';
-import type { Write } from './requests.js';
-import type { Session } from './session.js';
-import type { Answer, WireRequest } from './wire.js';
+import { changesBetween, idOf, type StateChanges, where } from './changes.js';
+import type { StateSource } from './plan.js';
+import type { ProbeWrite } from './requests.js';
+import { InconclusiveError } from './results.js';
+import type { ProbeSession } from './session.js';
+import type { ProbeAnswer, WireRequest } from './wire.js';
 
-export type Snapshot = Map<Source, unknown>;
+export type StateSnapshot = Map<StateSource, unknown>;
 
-export class Counter {
-  /** Why the GET nearest to the write was dropped. The one above it may show a duplicate, but cannot rule one out. */
+export class EffectCounter {
+  /** Why the count may show a duplicate but cannot rule one out, as when only the parent resource's GET can be used. */
   doubt: string | undefined;
-  readonly #session: Session;
-  readonly #plan: Plan;
-  #sources: Source[];
+  readonly #session: ProbeSession;
+  #sources: StateSource[];
   /** Places that change with no write, such as a count of reads. */
-  #restless: Changes | undefined;
+  #volatilePlaces: StateChanges | undefined;
   readonly #ids = { unchecked: new Set<string>(), found: new Set<string>() };
 
-  constructor(session: Session, plan: Plan) {
+  constructor(session: ProbeSession) {
     this.#session = session;
-    this.#plan = plan;
-    this.#sources = plan.sources;
+    this.#sources = session.plan.sources;
+    const partial = this.#sources.find(({ type }) => type === 'by-id');
+    if (partial)
+      this.doubt = `No duplicate was found, but ${partial.label} shows only what a response names. Add --count-url or --count-command.`;
   }
 
-  async read(write: Write): Promise<Snapshot> {
-    if (!this.#restless) await this.#calibrate(write);
+  async read(write: ProbeWrite): Promise<StateSnapshot> {
+    if (!this.#volatilePlaces) await this.#calibrate(write);
     return this.#readAll(write);
   }
 
-  changes(before: Snapshot, after: Snapshot): Changes {
-    const { method, path } = this.#plan.endpoint;
+  changes(before: StateSnapshot, after: StateSnapshot): StateChanges {
+    const { method, path } = this.#session.plan.endpoint;
     const all = this.#sources.flatMap((source) => {
       const isCollection = method === 'POST' && !path.endsWith('}') && !source.label.endsWith('}');
       return [...changesBetween(before.get(source), after.get(source), source.label, isCollection)];
     });
-    return where(new Map(all), (_change, place) => !this.#restless?.has(place));
+    return where(new Map(all), (_change, place) => !this.#volatilePlaces?.has(place));
   }
 
-  notice(answer: Answer): void {
+  /** Remembers the id that an answer names, for a source that looks items up by id. */
+  notice(answer: ProbeAnswer): void {
     const id = createdId(answer);
     if (id !== undefined && !this.#ids.found.has(id)) this.#ids.unchecked.add(id);
   }
 
-  /** Drops a source that cannot be read, as long as another can. */
-  async #calibrate(write: Write): Promise<void> {
-    const first: Snapshot = new Map();
+  /** Reads the state twice, to find what changes with no write. Drops a source that cannot be read, if another can. */
+  async #calibrate(write: ProbeWrite): Promise<void> {
+    const first: StateSnapshot = new Map();
     let obstacle: unknown;
     for (const source of this.#sources) {
       try {
         first.set(source, await this.#readOne(source, write));
       } catch (error) {
         obstacle ??= error;
-        if (source === this.#sources[0]) this.doubt = messageOf(error);
+        if (source === this.#sources[0]) this.doubt ??= messageOf(error);
       }
     }
     if (first.size === 0) throw obstacle;
     this.#sources = [...first.keys()];
-    this.#restless = this.changes(first, await this.#readAll(write));
+    this.#volatilePlaces = this.changes(first, await this.#readAll(write));
   }
 
-  async #readAll(write: Write): Promise<Snapshot> {
-    const snapshot: Snapshot = new Map();
+  async #readAll(write: ProbeWrite): Promise<StateSnapshot> {
+    const snapshot: StateSnapshot = new Map();
     for (const source of this.#sources) snapshot.set(source, await this.#readOne(source, write));
     return snapshot;
   }
 
-  async #readOne(source: Source, { values, user }: Write): Promise<unknown> {
+  async #readOne(source: StateSource, { values, user }: ProbeWrite): Promise<unknown> {
     const { requests } = this.#session;
     switch (source.type) {
       case 'get':
@@ -78,7 +80,7 @@ export class Counter {
         return this.#get(source, requests.readUrl(source.url, user));
       case 'command':
         return source.run().then(stateOf, (error: unknown) => {
-          throw new Obstacle(`The count command failed: ${messageOf(error)}`);
+          throw new InconclusiveError(`The count command failed: ${messageOf(error)}`);
         });
       case 'by-id':
         for (const created of this.#ids.unchecked) {
@@ -91,18 +93,18 @@ export class Counter {
     }
   }
 
-  async #get({ label }: Source, request: WireRequest): Promise<unknown> {
+  async #get({ label }: StateSource, request: WireRequest): Promise<unknown> {
     const answer = await this.#session.send(label, request);
     if (answer.status === 404 || answer.status === 410) return undefined;
     if (answer.status < 300) return stateOf(answer.body);
-    throw new Obstacle(
+    throw new InconclusiveError(
       `Effects cannot be counted, since ${label} answered ${this.#session.summarize(answer)}.`,
     );
   }
 }
 
 /** Whether the state holds every field of `body` as it was sent, as it does after an overwrite. */
-export function reflects(snapshot: Snapshot, body: unknown): boolean {
+export function reflects(snapshot: StateSnapshot, body: unknown): boolean {
   const fields = Object.entries(nodeOf(body));
   const holds = (state: unknown): boolean =>
     isNode(state) && fields.every(([name, value]) => isDeepStrictEqual(state[name], value));
@@ -113,7 +115,7 @@ export function reflects(snapshot: Snapshot, body: unknown): boolean {
 }
 
 /** The id of what a response says was made. `name` is what the path calls it. */
-export function createdId({ body, headers }: Answer, name?: string): string | undefined {
+export function createdId({ body, headers }: ProbeAnswer, name?: string): string | undefined {
   const state = stateOf(body);
   const inBody = [state, ...Object.values(nodeOf(state))].map((each) => idOf(each, name)).find(Boolean);
   return inBody ?? /([\w.~-]+)\/?(?:\?.*)?$/.exec(headers.location ?? '')?.[1];

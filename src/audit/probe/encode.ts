@@ -4,12 +4,10 @@ import { isNode } from '../document/files.js';
 /** Fixed, so that a repeat has the same bytes. */
 const BOUNDARY = 'retrysafe-audit-7f3a9c51';
 
-export interface Encoded {
-  type: string;
-  text: string;
-}
-
-export function encodeBody(value: unknown, declared: RequestBody | undefined): Encoded {
+export function encodeBody(
+  value: unknown,
+  declared: RequestBody | undefined,
+): { type: string; text: string } {
   const type = !declared || declared.mediaType.includes('*') ? 'application/json' : declared.mediaType;
   if (type.includes('x-www-form-urlencoded') && isNode(value)) {
     return { type, text: String(new URLSearchParams(fieldsOf(value, ''))) };

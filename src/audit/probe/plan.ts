@@ -1,8 +1,8 @@
 /** What will be sent for an endpoint, decided before anything is. */
 import { methodProperties } from '../../retry/methods.js';
-import { type Endpoint, nameOf, PATH_PARAMETER } from '../document/endpoint.js';
+import { type ApiEndpoint, nameOf, PATH_PARAMETER } from '../document/endpoint.js';
 import type { DeclaredKey } from '../keys.js';
-import type { Related, Routes } from '../routes.js';
+import type { RelatedEndpoint, Routes } from '../routes.js';
 import { asText } from './encode.js';
 import type { ProbeSettings } from './settings.js';
 
@@ -10,24 +10,24 @@ export const BURST_ROUNDS = 3;
 /** For everything but the bursts. A sound endpoint takes about fifteen. */
 const OTHER_WRITES = 80;
 
-export type Source =
-  | { type: 'get'; label: string; path: string; endpoint?: Endpoint }
+export type StateSource =
+  | { type: 'get'; label: string; path: string; endpoint?: ApiEndpoint }
   /** Counts the ids in answers that this GET finds. It can show a duplicate, but cannot rule one out. */
-  | { type: 'by-id'; label: string; path: string; endpoint: Endpoint }
+  | { type: 'by-id'; label: string; path: string; endpoint: ApiEndpoint }
   | { type: 'url'; label: string; url: URL }
   | { type: 'command'; label: string; run: () => Promise<string> };
 
 /** Where a path parameter's value comes from. With neither member, it is made up. */
 export interface PathValuePlan {
   name: string;
-  creator?: Related;
+  creator?: RelatedEndpoint;
   value?: string;
 }
 
-export interface Plan {
-  endpoint: Endpoint;
+export interface ProbePlan {
+  endpoint: ApiEndpoint;
   key: DeclaredKey | undefined;
-  sources: Source[];
+  sources: StateSource[];
   pathValues: PathValuePlan[];
   /** An idempotent method with no key is only sent twice. */
   twiceOnly: boolean;
@@ -37,12 +37,12 @@ export interface Plan {
 }
 
 export function planFor(
-  endpoint: Endpoint,
+  endpoint: ApiEndpoint,
   key: DeclaredKey | undefined,
   routes: Routes,
   settings: ProbeSettings,
-  isSelected: (other: Endpoint) => boolean,
-): Plan {
+  isSelected: (other: ApiEndpoint) => boolean,
+): ProbePlan {
   const pathValues = [...endpoint.path.matchAll(PATH_PARAMETER)].map(([, name = '']): PathValuePlan => {
     if (Object.hasOwn(settings.pathValues, name)) return { name, value: settings.pathValues[name] };
     const example = endpoint.parameters.find((each) => each.in === 'path' && each.name === name)?.example;
@@ -67,13 +67,11 @@ export function planFor(
   return { endpoint, key, sources, pathValues, twiceOnly, maxWrites, obstacle };
 }
 
-function sourcesFor(endpoint: Endpoint, routes: Routes, { counter }: ProbeSettings): Source[] {
-  const given = endpoint.count ? { path: endpoint.count } : undefined;
-  const own = counter ?? given;
-  if (own && 'command' in own) return [{ type: 'command', label: 'the count command', run: own.command }];
-  if (own && 'url' in own)
-    return [{ type: 'url', label: `GET ${own.url.origin}${own.url.pathname}`, url: own.url }];
-  if (own) return [{ type: 'get', label: `GET ${own.path.split('?', 1)[0]}`, path: own.path }];
+function sourcesFor(endpoint: ApiEndpoint, routes: Routes, settings: ProbeSettings): StateSource[] {
+  const { countCommand, countUrl: url = endpoint.count } = settings;
+  if (countCommand) return [{ type: 'command', label: 'the count command', run: countCommand }];
+  if (url instanceof URL) return [{ type: 'url', label: `GET ${url.origin}${url.pathname}`, url }];
+  if (url) return [{ type: 'get', label: `GET ${url.split('?', 1)[0]}`, path: url }];
   const readers = routes.readersOf(endpoint);
   if (readers.length > 0)
     return readers.map((each) => ({ type: 'get', label: nameOf(each.endpoint), ...each }));
@@ -81,7 +79,7 @@ function sourcesFor(endpoint: Endpoint, routes: Routes, { counter }: ProbeSettin
   return item ? [{ type: 'by-id', label: nameOf(item.endpoint), ...item }] : [];
 }
 
-export function describePlan({ sources, pathValues, twiceOnly, maxWrites, obstacle }: Plan): string {
+export function describePlan({ sources, pathValues, twiceOnly, maxWrites, obstacle }: ProbePlan): string {
   if (obstacle) return `nothing is sent. ${obstacle}`;
   const values = pathValues.map(({ name, creator, value }) => {
     if (!creator) return `{${name}} is ${value ?? 'made up'}`;

@@ -1,13 +1,12 @@
 /** Probes that send one request again, after its answer has come. */
-import { sleep, systemClock } from '../../base/clock.js';
-import { wordsOf } from '../document/names.js';
-import type { ProbeResult } from '../report/report.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { wordsOf } from '../document/endpoint.js';
 import { atPlacesOf, describeChanges, quantities } from './changes.js';
 import { createdId } from './counter.js';
-import { type FaultName, failed, Obstacle, passed, warning } from './faults.js';
-import type { Lab, Trial } from './lab.js';
+import type { Prober, ProbeTrial } from './prober.js';
+import { type FaultName, failed, InconclusiveError, type ProbeResult, passed, warning } from './results.js';
 import { pauseAsked } from './session.js';
-import { type Answer, succeeded } from './wire.js';
+import { type ProbeAnswer, succeeded } from './wire.js';
 
 /** These turn a request away before anything looks at whether it is a duplicate. */
 const TURNED_AWAY = new Set([401, 408, 421, 425]);
@@ -19,23 +18,24 @@ const BY_METHOD: Record<string, FaultName> = {
   DELETE: 'delete-repeats',
 };
 
-export function repeat(lab: Lab, first: Trial): Promise<ProbeResult> {
-  const fault = lab.key ? 'key-ignored' : (BY_METHOD[lab.plan.endpoint.method] ?? 'no-defence');
-  return sendAgain(lab, first, 'The repeat', fault);
+export function repeat(prober: Prober, first: ProbeTrial): Promise<ProbeResult> {
+  const fault = prober.key ? 'key-ignored' : (BY_METHOD[prober.endpoint.method] ?? 'no-defence');
+  return sendAgain(prober, first, 'The repeat', fault);
 }
 
-/** A repeat that was refused, not replayed, is what a lock does. It is given longer to expire. */
-export async function lateRepeat(lab: Lab, first: Trial, replays: boolean): Promise<ProbeResult> {
-  const lateMs = lab.session.settings.lateMs * (replays ? 1 : 3);
-  await sleep(systemClock, lateMs);
-  return sendAgain(lab, first, `A repeat after ${lateMs / 1000} s`, 'lock-without-record');
+/** If the first repeat was refused instead of replayed, a lock may have stopped it, so this waits longer for it to expire. */
+export async function lateRepeat(prober: Prober, first: ProbeTrial, replays: boolean): Promise<ProbeResult> {
+  const lateMs = prober.session.settings.lateMs * (replays ? 1 : 3);
+  await sleep(lateMs);
+  return sendAgain(prober, first, `A repeat after ${lateMs / 1000} s`, 'lock-without-record');
 }
 
 /**
- * A lock may outlast any wait, but it knows nothing of the first result. So a late repeat that was stopped without that
- * result shows no record, unless the resource's own state accounts for it. `adds` says that each new intent has an effect.
+ * Says why a lock, and not a record, may be what stopped the late repeat. A lock can outlast any wait, but only a record
+ * can give back the first result. There is no such doubt if the write only sets a state, since the state then stops it.
+ * `adds` says that each new intent has an effect.
  */
-export function lockDoubt(late: ProbeResult, { changes }: Trial, adds: boolean): string | undefined {
+export function lockDoubt(late: ProbeResult, { changes }: ProbeTrial, adds: boolean): string | undefined {
   const movedOn = [...changes.keys()].some((place) => /\b(?:status|state)$/.test(wordsOf(place)));
   const onlySets = !adds && (movedOn || quantities(changes).size === 0);
   if (late.result !== 'warning' || onlySets) return undefined;
@@ -43,8 +43,13 @@ export function lockDoubt(late: ProbeResult, { changes }: Trial, adds: boolean):
 }
 
 /** A `warning` means that the repeat was stopped, and not told the first result. */
-async function sendAgain(lab: Lab, first: Trial, subject: string, fault: FaultName): Promise<ProbeResult> {
-  const { answer, changes } = await lab.attempt('the same request again', first.write, first.after);
+async function sendAgain(
+  prober: Prober,
+  first: ProbeTrial,
+  subject: string,
+  fault: FaultName,
+): Promise<ProbeResult> {
+  const { answer, changes } = await prober.attempt('the same request again', first.write, first.after);
   const again = atPlacesOf(first.changes, changes);
   if (quantities(again).size > 0) {
     return failed(fault, `${subject} was applied again: ${describeChanges(quantities(again))}.`);
@@ -54,12 +59,12 @@ async function sendAgain(lab: Lab, first: Trial, subject: string, fault: FaultNa
     again.size > 0 &&
     ![...first.changes.values()].some(({ kind }) => kind === 'list' || kind === 'number')
   ) {
-    throw new Obstacle(
+    throw new InconclusiveError(
       `${subject} may have been applied: ${describeChanges(again)}. Count with a number or a list.`,
     );
   }
-  if (lab.plan.endpoint.method === 'POST' && namesAnother(first, answer)) {
-    throw new Obstacle(
+  if (prober.endpoint.method === 'POST' && namesAnother(first, answer)) {
+    throw new InconclusiveError(
       `${subject} was answered with another id, and no list shows whether that is a second effect. Add --count-url or --count-command.`,
     );
   }
@@ -71,8 +76,8 @@ async function sendAgain(lab: Lab, first: Trial, subject: string, fault: FaultNa
     );
   }
   if (TURNED_AWAY.has(status) || status >= 500)
-    throw new Obstacle(`${subject} was turned away with ${status}.`);
-  const alreadyGone = lab.plan.endpoint.method === 'DELETE' && (status === 404 || status === 410);
+    throw new InconclusiveError(`${subject} was turned away with ${status}.`);
+  const alreadyGone = prober.endpoint.method === 'DELETE' && (status === 404 || status === 410);
   if (tellsFirstResult(first, answer) || alreadyGone)
     return passed(`${subject} had no further effect, and was answered ${status}.`);
   return warning(
@@ -80,22 +85,22 @@ async function sendAgain(lab: Lab, first: Trial, subject: string, fault: FaultNa
   );
 }
 
-/** By the first answer's id, if it had one. In a message, an id that the client chose could be a mere echo. */
-function tellsFirstResult({ answer: first, write }: Trial, answer: Answer): boolean {
+/** Whether `answer` holds the first answer's id. An id that the client sent does not count in a message, which may only echo it. */
+function tellsFirstResult({ answer: first, write }: ProbeTrial, answer: ProbeAnswer): boolean {
   const id = createdId(first);
   if (id === undefined) return succeeded(answer);
   if (createdId(answer) === id) return true;
   return id.length >= MIN_QUOTED_ID_LENGTH && answer.body.includes(id) && !JSON.stringify(write).includes(id);
 }
 
-/** Whether the repeat seems to have made something of its own, out of the count's sight. */
-function namesAnother(first: Trial, answer: Answer): boolean {
+/** Whether the repeat was answered with a new id, and so may have made something that the count cannot see. */
+function namesAnother(first: ProbeTrial, answer: ProbeAnswer): boolean {
   if (!succeeded(answer) || [...first.changes.values()].some(({ kind }) => kind === 'list')) return false;
   const [firstId, id] = [createdId(first.answer), createdId(answer)];
   return firstId !== undefined && id !== undefined && id !== firstId;
 }
 
-/** A 5xx that is not an honest "come back later". */
-export function isServerFault(answer: Answer): boolean {
+/** Any 5xx but a 503 with `Retry-After`, which rightly asks the client to come back later. */
+export function isServerFault(answer: ProbeAnswer): boolean {
   return answer.status >= 500 && !(answer.status === 503 && pauseAsked(answer) !== undefined);
 }

@@ -1,20 +1,23 @@
 /** Builds the requests of probes from an endpoint's description. */
-import { type Endpoint, type KeyLocation, PATH_PARAMETER } from '../document/endpoint.js';
+import { type ApiEndpoint, type KeyLocation, PATH_PARAMETER } from '../document/endpoint.js';
 import { nodeOf } from '../document/files.js';
+import type { DeclaredKey } from '../keys.js';
 import { asText, encodeBody, fieldsOf } from './encode.js';
 import { sample } from './sample.js';
 import type { ProbeSettings, User } from './settings.js';
+import { uniqueValue } from './unique.js';
 import type { WireRequest } from './wire.js';
 
-/** A document does not get to set these. */
+/** Headers that are never taken from a document's parameters, since they would change how the request is sent or judged. */
 const NOT_FROM_DOCUMENT =
   /^(?:host|connection|transfer-encoding|content-\w+|expect|upgrade|authorization|if-[\w-]+)$/i;
 const PAGE_SIZE = /^(?:limit|per_?page|page[_[]?size\]?|max_?results)$/i;
+const NO_BODY = Buffer.alloc(0);
 
 export type PathValues = Record<string, string>;
 
 /** One intent. Sending it again is a retry. */
-export interface Write {
+export interface ProbeWrite {
   values: PathValues;
   body: unknown;
   key?: KeyLocation & { value: string | number };
@@ -22,6 +25,11 @@ export interface Write {
   firstSentAt: Date;
   /** Sends the same JSON in other bytes. */
   respaced?: boolean;
+}
+
+/** The same write under a key that no earlier request has used, if the endpoint takes one. */
+export function withNewKey(write: ProbeWrite, key: DeclaredKey | undefined): ProbeWrite {
+  return { ...write, key: key && { in: key.in, name: key.name, value: uniqueValue(key.schema) } };
 }
 
 export class Requests {
@@ -33,7 +41,7 @@ export class Requests {
     this.#settings = settings;
   }
 
-  write(endpoint: Endpoint, path: string, write: Write): WireRequest {
+  write(endpoint: ApiEndpoint, path: string, write: ProbeWrite): WireRequest {
     const { key } = write;
     const { headers, query } = this.#parameters(endpoint, write.user);
     if (key?.in === 'query') query.set(key.name, String(key.value));
@@ -45,33 +53,29 @@ export class Requests {
     const encoded = body === undefined ? undefined : encodeBody(body, endpoint.body);
     if (encoded) headers['content-type'] ??= encoded.type;
     const text = write.respaced && encoded?.type.includes('json') ? `${encoded.text} ` : encoded?.text;
-    return this.#request(endpoint.method, path, write.values, query, headers, text);
+    const target = this.#target(path, write.values, query);
+    return { ...target, method: endpoint.method, headers, body: Buffer.from(text ?? '') };
   }
 
-  read(endpoint: Endpoint | undefined, path: string, values: PathValues, user: User): WireRequest {
+  read(endpoint: ApiEndpoint | undefined, path: string, values: PathValues, user: User): WireRequest {
     const { headers, query } = this.#parameters(endpoint, user);
-    // The larger the page, the later the effects fall off it.
+    // Ask for the largest page, since effects cannot be counted once the page is full.
     const size = endpoint?.parameters.find((each) => each.in === 'query' && PAGE_SIZE.test(each.name));
     if (size && !Object.hasOwn(this.#settings.query, size.name)) {
       query.set(size.name, String(size.schema.number('maximum') ?? 100));
     }
-    return this.#request('GET', path, values, query, { ...headers, 'cache-control': 'no-cache' });
+    headers['cache-control'] = 'no-cache';
+    return { ...this.#target(path, values, query), method: 'GET', headers, body: NO_BODY };
   }
 
   /** Credentials go to the API's own origin only. */
-  readUrl(url: URL, user: User): WireRequest {
-    const headers = url.origin === this.#settings.url.origin ? this.#parameters(undefined, user).headers : {};
-    return {
-      origin: url.origin,
-      method: 'GET',
-      url: url.pathname + url.search,
-      headers,
-      body: Buffer.alloc(0),
-    };
+  readUrl({ origin, pathname, search }: URL, user: User): WireRequest {
+    const headers = origin === this.#settings.url.origin ? this.#parameters(undefined, user).headers : {};
+    return { origin, url: pathname + search, method: 'GET', headers, body: NO_BODY };
   }
 
   #parameters(
-    endpoint: Endpoint | undefined,
+    endpoint: ApiEndpoint | undefined,
     user: User,
   ): { headers: Record<string, string>; query: URLSearchParams } {
     const headers: Record<string, string> = {
@@ -91,27 +95,14 @@ export class Requests {
     return { headers: { ...headers, ...this.#settings.users[user] }, query };
   }
 
-  #request(
-    method: string,
-    template: string,
-    values: PathValues,
-    query: URLSearchParams,
-    headers: Record<string, string>,
-    text = '',
-  ): WireRequest {
+  #target(template: string, values: PathValues, query: URLSearchParams): Pick<WireRequest, 'origin' | 'url'> {
     const { origin, pathname } = this.#settings.url;
     const path = template
       .replace(/#.*/s, '')
       .replace(PATH_PARAMETER, (whole, name: string) => encodeURIComponent(values[name] ?? whole))
       .replace(/[^!-~]+/g, encodeURIComponent);
     const search = query.size === 0 ? '' : `${path.includes('?') ? '&' : '?'}${String(query)}`;
-    return {
-      origin,
-      method,
-      url: pathname.replace(/\/+$/, '') + path + search,
-      headers,
-      body: Buffer.from(text),
-    };
+    return { origin, url: pathname.replace(/\/+$/, '') + path + search };
   }
 }
 

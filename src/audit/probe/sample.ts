@@ -1,16 +1,18 @@
 /** A plausible value for a schema: its own example, or else a small and harmless one. */
+
 import { randomUUID } from 'node:crypto';
-import { generateSync } from 'json-schema-faker';
+import { unlessThrown } from '../../base/errors.js';
 import type { RequestBody } from '../document/endpoint.js';
 import { isNode, textOf } from '../document/files.js';
-import type { Schema } from '../document/schema.js';
+import type { JsonSchema } from '../document/schema.js';
+import { findMatch, MAX_TEXT_LENGTH } from './pattern.js';
 
 const MAX_DEPTH = 6;
 /** Bounds on what a document can make us build. */
 const MAX_VALUES = 2000;
-const MAX_LENGTH = 1000;
+const MAX_ITEMS = 1000;
 
-/** The API may write to an address that it is given, so these are ones reserved for examples. */
+/** The API may contact an address that it is given, so all addresses here are reserved for examples. */
 const BY_FORMAT: Record<string, () => string> = {
   'date-time': () => new Date().toISOString(),
   date: () => new Date().toISOString().slice(0, 10),
@@ -26,33 +28,27 @@ const BY_FORMAT: Record<string, () => string> = {
 };
 
 export function sampleBody({ example, schema, mediaType }: RequestBody): unknown {
-  const value = writtenOut(example, mediaType) ?? example ?? sample(schema);
+  // An example may be JSON in a string.
+  const mayBeJson = typeof example === 'string' && mediaType.includes('json');
+  const value =
+    (mayBeJson ? unlessThrown(() => JSON.parse(example)) : undefined) ?? example ?? sample(schema);
   // Some documents wrap the example with those of the other parameters.
   return isNode(value) && 'request_body' in value && !schema.properties.has('request_body')
     ? value.request_body
     : value;
 }
 
-/** An example may be JSON in a string. */
-function writtenOut(example: unknown, mediaType: string): unknown {
-  try {
-    return typeof example === 'string' && mediaType.includes('json') ? JSON.parse(example) : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-export function sample(schema: Schema, name = '', depth = 0, budget = { values: MAX_VALUES }): unknown {
+export function sample(schema: JsonSchema, name = '', depth = 0, budget = { values: MAX_VALUES }): unknown {
   if (schema.example !== undefined) return schema.example;
   const mayNest = --budget.values > 0 && depth < MAX_DEPTH;
   switch (schema.type) {
     case 'array': {
-      const length = mayNest ? Math.min(schema.number('minItems') || 1, MAX_LENGTH) : 0;
+      const length = mayNest ? Math.min(schema.number('minItems') || 1, MAX_ITEMS) : 0;
       return Array.from({ length }, () => sample(schema.items, name, depth + 1, budget));
     }
     case 'object': {
       // Many documents mark nothing as required, and an empty body would then do nothing.
-      const wanted = ([member, { type, example }]: [string, Schema]): boolean =>
+      const wanted = ([member, { type, example }]: [string, JsonSchema]): boolean =>
         schema.required.size > 0
           ? schema.required.has(member)
           : depth < 2 || type !== 'object' || example !== undefined;
@@ -71,7 +67,7 @@ export function sample(schema: Schema, name = '', depth = 0, budget = { values: 
   }
 }
 
-function sampleNumber(schema: Schema): number {
+function sampleNumber(schema: JsonSchema): number {
   const above = schema.number('exclusiveMinimum');
   const below = schema.number('exclusiveMaximum');
   const open = schema.keywords.exclusiveMinimum === true ? 1 : 0;
@@ -81,31 +77,15 @@ function sampleNumber(schema: Schema): number {
   return Math.min(Math.ceil(Math.max(least, 1) / step) * step, most);
 }
 
-function sampleText(schema: Schema, name: string): string {
+function sampleText(schema: JsonSchema, name: string): string {
   const format =
     textOf(schema.keywords.format) || (/email$/i.test(name) ? 'email' : /url$/i.test(name) ? 'url' : '');
   if (Object.hasOwn(BY_FORMAT, format)) return BY_FORMAT[format]?.() ?? '';
   if (/currency/i.test(name)) return 'USD';
   return (
-    matching(schema, 1) ??
+    findMatch(schema, 'plain') ??
     'audit'
-      .padEnd(Math.min(schema.number('minLength') ?? 0, MAX_LENGTH), 'x')
+      .padEnd(Math.min(schema.number('minLength') ?? 0, MAX_TEXT_LENGTH), 'x')
       .slice(0, schema.number('maxLength'))
   );
-}
-
-/** A text that fits the schema's pattern, if it has one that can be met. */
-export function matching(schema: Schema, seed: number): string | undefined {
-  const pattern = textOf(schema.keywords.pattern);
-  if (!pattern) return undefined;
-  const minLength = Math.min(schema.number('minLength') ?? 1, MAX_LENGTH);
-  try {
-    return generateSync(
-      { type: 'string', pattern, minLength, maxLength: schema.number('maxLength') },
-      { seed },
-    ) as string;
-  } catch {
-    // Written for another language's regular expressions.
-    return undefined;
-  }
 }

@@ -1,152 +1,101 @@
 /** The order of one endpoint's probes. Each stops as soon as the verdict is clear, to keep real writes few. */
-import { messageOf } from '../../base/errors.js';
 import { KEY_HEADER } from '../../http/messages.js';
-import type { ProbeName, ProbeReport, ProbeResult } from '../report/report.js';
-import { type Changes, describeChanges, isInsert, quantities, where } from './changes.js';
-import { failed, Obstacle, passed, skipped, warning } from './faults.js';
-import { changedBody, newKeySameBody, newTimestamp, secondUser } from './identity.js';
-import { type Lab, NoEffect, type Trial } from './lab.js';
-import { burst, lostResponse, race } from './races.js';
+import type { DeclaredKey } from '../keys.js';
+import type { Redactor } from '../report/redact.js';
+import type { ProbeReport } from '../report/report.js';
+import { NO_SECOND_USER } from '../report/wording.js';
+import { quantities } from './changes.js';
+import { changedBody, newIntent, newKeySameBody, newTimestamp, secondUser, tookEffect } from './identity.js';
+import type { ProbePlan } from './plan.js';
+import { Prober, type ProbeTrial } from './prober.js';
+import { burst, checkForLock, lostResponse } from './races.js';
 import { lateRepeat, lockDoubt, repeat } from './repeats.js';
+import { inconclusive, type ProbeResult, warning } from './results.js';
+import { ProbeSession } from './session.js';
+import type { ProbeSettings } from './settings.js';
 
-export class Suite {
-  /** Set if what stops a repeat could be a lock. */
-  doubt: string | undefined;
-  readonly #lab: Lab;
-  readonly #reports: ProbeReport[] = [];
-  #first!: Trial;
-  /** What each new write adds to one resource. Empty if the write only sets a state. */
-  #adds: Changes = new Map();
-
-  constructor(lab: Lab) {
-    this.#lab = lab;
-  }
-
-  async run(): Promise<ProbeReport[]> {
-    const lab = this.#lab;
-    const repeated = await this.#probe('repeat', () => this.#repeat());
-    if (lab.plan.twiceOnly || repeated.result === 'inconclusive') return this.#reports;
-    if (repeated.fault === 'key-ignored') await this.#tellLockFromNothing(repeated);
-    if (isDuplicate(repeated)) return this.#reports;
-
-    const first = this.#first;
-    const replays = (repeated.exchanges.at(-1)?.response?.status ?? 0) < 400;
-    const late = await this.#probe('late repeat', () => lateRepeat(lab, first, replays));
-    if (isDuplicate(late)) return this.#reports;
-    const identity = lab.key
-      ? await this.#probe('new key, same body', () => newKeySameBody(lab, first))
-      : await this.#probe('new timestamp', () => newTimestamp(lab, first));
-    if (isDuplicate(identity)) return this.#reports;
-    const intent = await this.#probe('new intent', () => this.#newIntent());
-    if (intent.result === 'inconclusive') return this.#reports;
-
-    const adds = this.#adds.size > 0;
-    this.doubt = lockDoubt(late, first, adds);
-    const countable = lab.resources.renewable && lab.level !== 'numbers';
-    const unit = adds || !countable ? this.#adds : quantities(first.changes);
-    const setsState =
-      unit.size === 0 && 'The write sets a state, and there is no new resource with a quantity to race on.';
-    const raced = await this.#probe('concurrent burst', () => burst(lab, unit), setsState);
-
-    const moot = isDuplicate(raced) && 'The retry would race, and races already fail.';
-    await this.#probe('lost response', () => lostResponse(lab, unit, first, replays), setsState || moot);
-    const noKey = !lab.key && 'There is no key.';
-    await this.#probe(
-      'changed body',
-      () => changedBody(lab, unit),
-      noKey || (!adds && 'The write only sets a state.'),
-    );
-    const alone = !lab.session.settings.users.second && 'No second user was given. Add --second-user.';
-    await this.#probe(
-      'second user',
-      async () => secondUser(lab, adds ? await lab.firstWrite() : first, adds),
-      noKey || alone,
-    );
-    // A page that filled up on the way would have hidden duplicates.
-    if (adds)
-      await this.#probe('last control', async () => tookEffect(await lab.firstWrite(first.write.values)));
-    return this.#reports;
-  }
-
-  async #probe(
-    name: ProbeName,
-    probe: () => Promise<ProbeResult>,
-    skip: string | false = false,
-  ): Promise<ProbeReport> {
-    const { exchanges, redactor } = this.#lab.session;
-    const result = skip ? skipped(skip) : await probe().catch(inconclusive);
-    const report = { name, ...result, detail: redactor.text(result.detail), exchanges: exchanges.splice(0) };
-    this.#reports.push(report);
-    return report;
-  }
-
-  async #repeat(): Promise<ProbeResult> {
-    const lab = this.#lab;
-    const once = async (): Promise<ProbeResult> => repeat(lab, (this.#first = await lab.firstWrite()));
-    const result = await once();
-    if (lab.key || lab.plan.twiceOnly || !isDuplicate(result)) return result;
-    // A gateway in front of the API may honour a key that the document knows nothing of.
-    lab.key = { in: 'header', name: KEY_HEADER, required: false };
-    const keyed = await once().catch(inconclusive);
-    if (keyed.result === 'passed') {
-      return warning(
-        `A repeat is applied again unless it has ${KEY_HEADER}, which works but is not declared.`,
-      );
-    }
-    lab.key = undefined;
-    return result;
-  }
-
-  /** A lock stops copies that overlap, and lets a later one through. */
-  async #tellLockFromNothing(repeated: ProbeReport): Promise<void> {
-    const lab = this.#lab;
-    await this.#probe('concurrent burst', async () => {
-      const { effects, answers } = await race(lab, quantities(this.#first.changes));
-      const detail = `${lab.session.settings.burst} copies sent together had ${effects} effect${effects === 1 ? '' : 's'}.`;
-      const refused = answers.some(({ status }) => status === 409 || status === 423);
-      if (effects === 1 || refused) repeated.fault = 'lock-without-record';
-      return effects > 1 ? failed(repeated.fault ?? 'key-ignored', detail) : passed(detail);
-    });
-  }
-
-  /** Finds out whether a second intent adds to the first, as an order does, or replaces it, as an address does. */
-  async #newIntent(): Promise<ProbeResult> {
-    const lab = this.#lab;
-    const first = this.#first;
-    const level = lab.level;
-    // A collection that takes no second item is more likely a page that is full.
-    const inserted = lab.plan.endpoint.method === 'POST' && isInsert(first.changes);
-    const second = await lab.firstWrite(first.write.values).catch((error: unknown) => {
-      if (error instanceof NoEffect && !inserted) return undefined;
-      throw error;
-    });
-    this.#adds = where(quantities(second?.changes ?? new Map()), ({ kind, by }, place) => {
-      const before = first.changes.get(place)?.by;
-      if (kind === 'list') return before !== undefined;
-      return before !== undefined && lab.level !== 'numbers' && Math.abs(by / before - 1) < 1e-6;
-    });
-    if (second && this.#adds.size > 0) return tookEffect(second);
-    if (second && (inserted || (lab.key && lab.level === 'example' && quantities(second.changes).size > 0))) {
-      throw new Obstacle(
-        `Two writes changed the state in different ways, so effects cannot be counted: ${describeChanges(second.changes)}.`,
-      );
-    }
-    lab.level = level;
-    return passed('A new intent added nothing to the first, so the write sets a state.');
-  }
+export interface Evidence {
+  key: DeclaredKey | undefined;
+  /** Where the document speaks of a key that it does not declare. */
+  undeclaredKey?: string;
+  probes: ProbeReport[];
+  /** Set if a new write got a 5xx: whether it left an effect. */
+  effectAfter5xx?: boolean;
+  /** Why the endpoint cannot be called safe, even if every probe passed. */
+  doubt?: string;
 }
 
-function tookEffect({ changes }: Trial): ProbeResult {
-  return passed(`A new intent was applied and seen: ${describeChanges(changes)}.`);
+export async function probeEndpoint(
+  plan: ProbePlan,
+  settings: ProbeSettings,
+  redactor: Redactor,
+): Promise<Evidence> {
+  if (plan.obstacle) return { key: plan.key, probes: [], doubt: plan.obstacle };
+  const session = new ProbeSession(plan, settings, redactor);
+  const prober = new Prober(session);
+  const suiteDoubt = await runProbes(prober);
+  const doubt = prober.counter.doubt ?? suiteDoubt;
+  const { key, effectAfter5xx } = prober;
+  return { key, effectAfter5xx, probes: session.probes, doubt: doubt && redactor.text(doubt) };
+}
+
+/** Returns a doubt if a lock, and not a record, could be what stops a repeat. */
+async function runProbes(prober: Prober): Promise<string | undefined> {
+  const { session } = prober;
+  let first!: ProbeTrial;
+  const repeated = await session.probe('repeat', () =>
+    tryingUndeclaredKey(prober, async () => repeat(prober, (first = await prober.firstWrite()))),
+  );
+  if (session.plan.twiceOnly || repeated.result === 'inconclusive') return undefined;
+  if (repeated.fault === 'key-ignored')
+    await session.probe('concurrent burst', () => checkForLock(prober, first, repeated));
+  if (isDuplicate(repeated)) return undefined;
+
+  const replays = (repeated.exchanges.at(-1)?.response?.status ?? 0) < 400;
+  const late = await session.probe('late repeat', () => lateRepeat(prober, first, replays));
+  if (isDuplicate(late)) return undefined;
+  const identity = prober.key
+    ? await session.probe('new key, same body', () => newKeySameBody(prober, first))
+    : await session.probe('new timestamp', () => newTimestamp(prober, first));
+  if (isDuplicate(identity)) return undefined;
+  const intent = await session.probe('new intent', () => newIntent(prober, first));
+  if (intent.result === 'inconclusive') return undefined;
+
+  const adds = prober.added.size > 0;
+  const countable = prober.resources.renewable && prober.level !== 'numbers';
+  const unit = adds || !countable ? prober.added : quantities(first.changes);
+  const setsState =
+    unit.size === 0 && 'The write sets a state, and there is no new resource with a quantity to race on.';
+  const raced = await session.probe('concurrent burst', () => burst(prober, unit), setsState);
+  const racesFail = isDuplicate(raced) && 'The retry would race, and races already fail.';
+  await session.probe(
+    'lost response',
+    () => lostResponse(prober, unit, first, replays),
+    setsState || racesFail,
+  );
+
+  const noKey = !prober.key && 'There is no key.';
+  const onlySets = !adds && 'The write only sets a state.';
+  await session.probe('changed body', () => changedBody(prober, unit), noKey || onlySets);
+  const noSecondUser = !session.settings.users.second && NO_SECOND_USER;
+  await session.probe('second user', () => secondUser(prober, first, adds), noKey || noSecondUser);
+  // A list whose page filled up during the probes would have hidden duplicates. So check that a new write still shows.
+  if (adds)
+    await session.probe('last control', async () => tookEffect(await prober.firstWrite(first.write.values)));
+  return lockDoubt(late, first, adds);
+}
+
+/** A gateway in front of the API may honour a key that the document knows nothing of. */
+async function tryingUndeclaredKey(prober: Prober, probe: () => Promise<ProbeResult>): Promise<ProbeResult> {
+  const result = await probe();
+  if (prober.key || prober.session.plan.twiceOnly || !isDuplicate(result)) return result;
+  prober.key = { in: 'header', name: KEY_HEADER, required: false };
+  if ((await probe().catch(inconclusive)).result === 'passed')
+    return warning(`A repeat is applied again unless it has ${KEY_HEADER}, which works but is not declared.`);
+  prober.key = undefined;
+  return result;
 }
 
 function isDuplicate({ fault }: ProbeResult): boolean {
   return fault !== undefined && fault !== 'duplicate-500';
-}
-
-function inconclusive(error: unknown): ProbeResult {
-  // Node refuses a header that HTTP cannot carry, and the document may have declared one.
-  const unsendable = /^ERR_INVALID_(?:CHAR|HTTP_TOKEN)$/.test(String((error as { code?: string }).code));
-  if (error instanceof Obstacle || unsendable) return { result: 'inconclusive', detail: messageOf(error) };
-  throw error;
 }

@@ -1,14 +1,13 @@
 /** Changes to a body: to make it a new intent, another request, or the same one sent later. */
 import { randomInt } from 'node:crypto';
-import type { Endpoint } from '../document/endpoint.js';
+import { type ApiEndpoint, isSentAt, wordsOf } from '../document/endpoint.js';
 import { isNode } from '../document/files.js';
-import { isSentAt, wordsOf } from '../document/names.js';
-import type { Schema } from '../document/schema.js';
+import type { JsonSchema } from '../document/schema.js';
 import { uniqueText } from './unique.js';
 
 /** How far a body departs from the example. Each level is tried only if the one before had no effect. */
 export const LEVELS = ['example', 'references', 'prose', 'strings', 'numbers'] as const;
-export type Level = (typeof LEVELS)[number];
+export type VariationLevel = (typeof LEVELS)[number];
 
 const REFERENCE =
   /\b(?:ref|reference|external|email|username|slug)\b|^(?:order|invoice|receipt) (?:no|number)$|^out trade no$/;
@@ -18,12 +17,12 @@ const AMOUNT = /\b(?:amount|quantity|qty|total|price|cents)\b/;
 const DECIMAL = /^\d+\.\d+$/;
 
 type Leaf = string | number | boolean;
-type Edit = (value: Leaf, words: string, schema: Schema | undefined) => Leaf;
+type Edit = (value: Leaf, words: string, schema: JsonSchema | undefined) => Leaf;
 
-/** `step` differs from call to call, and keeps numbers close to the example's. */
-export function varied(body: unknown, endpoint: Endpoint, level: Level, step: number): unknown {
+/** `step` is added to quantities. It is a small count, so that they differ on each call but stay near the example's. */
+export function varied(body: unknown, endpoint: ApiEndpoint, level: VariationLevel, step: number): unknown {
   const ownIds = ownIdsOf(endpoint);
-  const reaches = (other: Level): boolean => LEVELS.indexOf(level) >= LEVELS.indexOf(other);
+  const reaches = (other: VariationLevel): boolean => LEVELS.indexOf(level) >= LEVELS.indexOf(other);
   return edited(body, endpoint.body?.schema, '', (value, words, own) => {
     const isReference = reaches('references') && (REFERENCE.test(words) || ownIds.includes(words));
     if (typeof value === 'boolean') return reaches('numbers') && step % 2 === 1 ? !value : value;
@@ -41,7 +40,7 @@ export function varied(body: unknown, endpoint: Endpoint, level: Level, step: nu
 }
 
 /** The body with one business field changed and its references kept, if it has such a field. */
-export function withOtherValue(body: unknown, schema: Schema | undefined, only?: 'amount'): unknown {
+export function withOtherValue(body: unknown, schema: JsonSchema | undefined, only?: 'amount'): unknown {
   const choices: Edit[] = [
     (value, words, own) => (AMOUNT.test(words) && typeof value !== 'boolean' ? raised(value, 1, own) : value),
     (value, words, own) =>
@@ -64,7 +63,7 @@ export function withOtherValue(body: unknown, schema: Schema | undefined, only?:
 }
 
 /** The body as a client would build it again a moment later. */
-export function restamped(body: unknown, schema: Schema | undefined): unknown {
+export function restamped(body: unknown, schema: JsonSchema | undefined): unknown {
   if (!isNode(body)) return undefined;
   const name = [...Object.keys(body), ...(schema?.properties.keys() ?? [])].find(isSentAt) ?? 'timestamp';
   const old = body[name];
@@ -75,24 +74,24 @@ export function restamped(body: unknown, schema: Schema | undefined): unknown {
 }
 
 /** The names under which a client may choose a new resource's id: `id` and `order id`, for `POST /orders`. */
-function ownIdsOf({ method, path }: Endpoint): string[] {
+function ownIdsOf({ method, path }: ApiEndpoint): string[] {
   const noun = /\/([\w-]+)s\/?$/.exec(path)?.[1];
   return method === 'POST' && noun ? ['id', `${wordsOf(noun)} id`] : [];
 }
 
-/** Another number in an id would name somebody else's record. */
+/** Whether a number may be changed. An id may not, since it would then name somebody else's record. */
 function isQuantity(words: string): boolean {
   return !/\b(?:ids?|no|number|account|from|to|user|customer|version)\b/.test(words) && !isSentAt(words);
 }
 
-function raised(value: string | number, step: number, schema: Schema | undefined): string | number {
+function raised(value: string | number, step: number, schema: JsonSchema | undefined): string | number {
   if (typeof value === 'string')
     return value.replace(/^\d+(?=$|\.\d+$)/, (whole) => String(Number(whole) + step));
   const change = step * (schema?.number('multipleOf') ?? 1);
   return value + change > (schema?.number('maximum') ?? Infinity) ? value - change : value + change;
 }
 
-function edited(value: unknown, schema: Schema | undefined, name: string, edit: Edit): unknown {
+function edited(value: unknown, schema: JsonSchema | undefined, name: string, edit: Edit): unknown {
   if (Array.isArray(value)) return value.map((item) => edited(item, schema?.items, name, edit));
   if (isNode(value)) {
     const members = Object.entries(value).map(([member, each]) => [

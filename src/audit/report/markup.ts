@@ -1,13 +1,11 @@
 /** HTML in which every interpolated string is escaped. */
-class Markup {
+export class Markup {
   readonly text: string;
 
   constructor(text: string) {
     this.text = text;
   }
 }
-
-export type { Markup };
 
 type Part = Markup | string | number | false | undefined | Part[];
 

@@ -1,13 +1,30 @@
 /** The report as one page. It has no script, and loads nothing. */
 import { nameOf } from '../document/endpoint.js';
+import { worstFirst } from '../risk.js';
 import { html, type Markup } from './markup.js';
-import type { ExchangeReport, Finding, OperationReport, ProbeReport, Question, Report } from './report.js';
+import type {
+  ExchangeReport,
+  Finding,
+  OperationReport,
+  ProbeReport,
+  Question,
+  Report,
+  ShownMessage,
+} from './report.js';
 import { STYLE } from './style.js';
-import { describeRetry, describeSummary, worstFirst } from './wording.js';
+import {
+  counted,
+  describeRetry,
+  describeRisk,
+  describeSummary,
+  describeUndeclaredKey,
+  HOW_TO_PROBE,
+} from './wording.js';
 
 export function renderPage(report: Report): string {
   const operations = worstFirst(report.operations);
   const title = `Retry audit${report.title && `: ${report.title}`}`;
+  const undeclaredKey = describeUndeclaredKey(report);
   return html`<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -16,12 +33,14 @@ export function renderPage(report: Report): string {
 <title>${title}</title>
 ${STYLE}
 <h1>${title}</h1>
+${[report.incomplete ?? undefined, describeRisk(report)].map((text) => text && html`<p class="alert">${text}</p>`)}
 <p>${describeSummary(report)}
-<span class="soft">${report.probed ? `Probed at ${report.probed}` : 'Read from the document, with nothing sent.'}</span></p>
-${report.warnings.map((warning) => html`<p class="warning">${warning}</p>`)}
+<span class="soft">${report.probed ? `Probed at ${report.probed}` : HOW_TO_PROBE}</span></p>
+${undeclaredKey && html`<p>${undeclaredKey}</p>`}
+${report.warnings.length > 0 && warnings(report.warnings)}
 <table class="overview">
-<thead><tr><th>Write<th>Verdict<th>Retryable<th>Why</thead>
-<tbody>${operations.map(overviewRow)}</tbody>
+<thead><tr><th>Write<th>Risk<th>Verdict<th>Retryable<th>${report.probed ? 'Why' : 'Looks like'}</thead>
+<tbody>${operations.map((each, at) => overviewRow(each, at, report.probed !== null))}</tbody>
 </table>
 ${operations.map(section)}
 </html>
@@ -32,9 +51,16 @@ function tag(word: string): Markup {
   return html`<span class="tag ${word.replace(' ', '-')}">${word}</span>`;
 }
 
-function overviewRow(operation: OperationReport, at: number): Markup {
-  return html`<tr><th><a href="#write-${at}"><code>${nameOf(operation)}</code></a><td>${tag(operation.verdict)}
-<td>${describeRetry(operation)}<td>${operation.reason}</tr>`;
+function warnings(all: string[]): Markup {
+  return html`<details class="soft"><summary>${counted(all.length, 'part')} of the document could not be read</summary>
+<ul>${all.map((warning) => html`<li>${warning}`)}</ul></details>`;
+}
+
+function overviewRow(operation: OperationReport, at: number, probed: boolean): Markup {
+  const { risk, verdict, reason, shape } = operation;
+  return html`<tr class="risk-${risk}"><th><a href="#write-${at}"><code>${nameOf(operation)}</code></a>
+<td>${tag(risk)}<td>${probed ? tag(verdict) : html`<span class="soft">${verdict}</span>`}
+<td>${describeRetry(operation)}<td>${probed ? reason : shape.replace('-', ' ')}</tr>`;
 }
 
 function section(operation: OperationReport, at: number): Markup {
@@ -74,10 +100,7 @@ function exchange({ label, request, response, error, effect }: ExchangeReport): 
 <pre>${response ? message(String(response.status), response) : `No response: ${error}.`}</pre></div>`;
 }
 
-function message(
-  start: string,
-  { headers, body }: Pick<ExchangeReport['request'], 'headers' | 'body'>,
-): string {
+function message(start: string, { headers, body }: ShownMessage): string {
   const fields = Object.entries(headers).map(([name, value]) => `${name}: ${value}`);
   return [start, ...fields, '', body].join('\n').trimEnd();
 }

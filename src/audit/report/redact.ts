@@ -1,9 +1,9 @@
 /** Keeps credentials out of reports: those that the audit was given, and those that the API hands out. */
 import { isLikelyKeyName } from '../keys.js';
 import type { ProbeSettings } from '../probe/settings.js';
-import type { Reply, WireRequest } from '../probe/wire.js';
-import type { ExchangeReport } from './report.js';
-import { echoesOf, isSecretName, looksRandom, namedSecretsIn, partsOf, type Span } from './secrets.js';
+import type { SendResult, WireRequest } from '../probe/wire.js';
+import type { ExchangeReport, ShownMessage } from './report.js';
+import { echoesOf, isSecretName, looksRandom, namedSecretsIn, partsOf, type TextRange } from './secrets.js';
 
 const REDACTED = '[redacted]';
 const MAX_SHOWN_LENGTH = 2000;
@@ -18,8 +18,6 @@ const PIECE = /.{1,200}/gsu;
 const WORD = /[\w+-]{8,}/g;
 const HARMLESS_HEADER = /^(?:accept(?:-\w+)?|content-type|user-agent|prefer|host)$/;
 
-type Message = Pick<ExchangeReport['request'], 'headers' | 'body'>;
-
 export class Redactor {
   readonly #givenHeaders: Set<string>;
   readonly #givenQuery: Set<string>;
@@ -28,14 +26,15 @@ export class Redactor {
   /** Equal values get one number, so that a report still shows whether a repeat got the first one's id. */
   readonly #numbers = new Map<string, number>();
 
-  constructor({ users, query, pathValues, counter }: ProbeSettings) {
+  constructor({ users, query, pathValues, countUrl = '' }: ProbeSettings) {
     // Whatever was given by hand may be a credential, under any name.
     const headers = [...Object.entries(users.first), ...Object.entries(users.second ?? {})].filter(
       ([name]) => !HARMLESS_HEADER.test(name),
     );
     this.#givenHeaders = new Set(headers.map(([name]) => name));
     this.#givenQuery = new Set(Object.keys(query));
-    const given = [...headers, ...Object.entries(query), ...Object.entries(pathValues), ...queryOf(counter)];
+    const countQuery = new URLSearchParams(String(countUrl).replace(/^[^?]*|#.*/g, ''));
+    const given = [...headers, ...Object.entries(query), ...Object.entries(pathValues), ...countQuery];
     this.#given = given.flatMap(([, value]) => partsOf(value));
     this.#remember(this.#given, MIN_GIVEN_LENGTH);
   }
@@ -53,7 +52,7 @@ export class Redactor {
     return `${shown}${text.slice(at, MAX_SHOWN_LENGTH)}${isCut ? '…' : ''}`;
   }
 
-  exchange(label: string, request: WireRequest, reply: Reply): ExchangeReport {
+  exchange(label: string, request: WireRequest, reply: SendResult): ExchangeReport {
     const sent = { headers: request.headers, body: String(request.body) };
     this.#learn(sent, request.url);
     if ('status' in reply) this.#learn(reply);
@@ -65,7 +64,7 @@ export class Redactor {
     return { ...shown, response: { status: reply.status, ...this.#message(reply) } };
   }
 
-  #message({ headers, body }: Message): Message {
+  #message({ headers, body }: ShownMessage): ShownMessage {
     const shown = (name: string, value: string): string => {
       if (this.#givenHeaders.has(name) || isSecretName(name)) return REDACTED;
       // The key is the audit's own, and finds the request in the API's logs.
@@ -75,8 +74,8 @@ export class Redactor {
     return { headers: Object.fromEntries(fields), body: this.text(body) };
   }
 
-  /** What sits under a secret's name in one place is a secret under any other. */
-  #learn({ headers, body }: Message, url = ''): void {
+  /** Remembers the values found under names such as `token`, so that they are also redacted under any other name. */
+  #learn({ headers, body }: ShownMessage, url = ''): void {
     const inHeaders = Object.entries(headers).flatMap(([name, value]) =>
       // What follows a cookie's value is its attributes.
       isSecretName(name) ? partsOf(name === 'set-cookie' ? value.replace(/;[^,]*/g, '') : value) : [],
@@ -84,7 +83,7 @@ export class Redactor {
     const inFields = [url, body.slice(0, MAX_SEARCHED_LENGTH)].flatMap((text) =>
       namedSecretsIn(text).flatMap((span) => partsOf(text.slice(...span))),
     );
-    // Those that look random are found anyway, and an API may make thousands.
+    // Values that look random are redacted anyway, so they need not be remembered. An API may make thousands.
     const plain = [...inHeaders, ...inFields].filter((secret) => !secret.match(WORD)?.some(looksRandom));
     this.#remember(plain, MIN_SEEN_LENGTH);
   }
@@ -95,11 +94,11 @@ export class Redactor {
     }
   }
 
-  #secretsIn(text: string): Span[] {
+  #secretsIn(text: string): TextRange[] {
     const echoes = [...this.#echoes.values()].flatMap((pattern) => [...text.matchAll(pattern)]);
     // An error often quotes only the start of what it refuses.
     const words = [...text.matchAll(WORD)].filter(([word]) => looksRandom(word) || this.#isGiven(word));
-    const found = [...echoes, ...words].map(({ index, 0: { length } }): Span => [index, index + length]);
+    const found = [...echoes, ...words].map(({ index, 0: { length } }): TextRange => [index, index + length]);
     return [...found, ...namedSecretsIn(text)];
   }
 
@@ -114,16 +113,9 @@ export class Redactor {
   }
 }
 
-function queryOf(counter: ProbeSettings['counter']): URLSearchParams {
-  if (!counter || 'command' in counter) return new URLSearchParams();
-  return 'url' in counter
-    ? counter.url.searchParams
-    : new URLSearchParams(counter.path.replace(/^[^?]*/, ''));
-}
-
 /** In order, with those that overlap or touch made one. */
-function merged(spans: Span[]): Span[] {
-  const result: Span[] = [];
+function merged(spans: TextRange[]): TextRange[] {
+  const result: TextRange[] = [];
   for (const [start, end] of spans.sort(([a], [b]) => a - b)) {
     const last = result.at(-1);
     if (last && start <= last[1]) last[1] = Math.max(last[1], end);

@@ -1,15 +1,19 @@
 /** The audit's result. `--format json` prints it as it is. */
 import type { KeyLocation } from '../document/endpoint.js';
-import type { FaultName } from '../probe/faults.js';
-import type { Shape } from '../shape.js';
+import { FAULTS, type FaultName, type ProbeResult } from '../probe/results.js';
+import type { WriteShape } from '../shape.js';
 
-export type Verdict = 'safe' | 'unsafe' | 'unverified';
+export type SafetyVerdict = 'safe' | 'unsafe' | 'unverified';
+export type Risk = 'high' | 'medium' | 'low';
 
 export interface Report {
   title: string;
   /** The API that was probed, if one was. */
   probed: string | null;
-  summary: Record<Verdict | 'writes' | 'keyed', number>;
+  /** Why the probes cannot pass as a check: the API did not answer, or no write could be tested. */
+  incomplete: string | null;
+  /** `risky` counts the unverified writes whose risk is high. */
+  summary: Record<SafetyVerdict | 'writes' | 'keyed' | 'risky', number>;
   /** What could not be read in the document. */
   warnings: string[];
   operations: OperationReport[];
@@ -19,12 +23,15 @@ export interface OperationReport {
   method: string;
   path: string;
   key: KeyLocation | null;
-  verdict: Verdict;
+  /** For a write with no key: where the document speaks of one all the same. */
+  undeclaredKey: string | null;
+  risk: Risk;
+  verdict: SafetyVerdict;
   /** Why, in a sentence. */
   reason: string;
   /** What the method and the document promise. The verdict says whether the API keeps to it. */
   retryable: 'by-default' | 'with-key' | 'no';
-  shape: Shape;
+  shape: WriteShape;
   findings: Finding[];
   questions: Question[];
   /** In the order to adopt them. */
@@ -60,24 +67,37 @@ export type ProbeName =
   | 'second user'
   | 'last control';
 
-export interface ProbeResult {
-  /** `inconclusive` blocks a verdict of safe. `warning` and `skipped` do not. */
-  result: 'passed' | 'warning' | 'failed' | 'inconclusive' | 'skipped';
-  detail: string;
-  fault?: FaultName;
-}
-
 export interface ProbeReport extends ProbeResult {
   name: ProbeName;
   exchanges: ExchangeReport[];
 }
 
+export type ShownMessage = { headers: Record<string, string>; body: string };
+
 export interface ExchangeReport {
   label: string;
-  request: { method: string; url: string; headers: Record<string, string>; body: string };
-  response?: { status: number; headers: Record<string, string>; body: string };
+  request: { method: string; url: string } & ShownMessage;
+  response?: { status: number } & ShownMessage;
   /** Why there is no response. */
   error?: string;
   /** How the state had changed when it was next read. */
   effect?: string;
+}
+
+/** Both `unsafe` and `safe` need counted effects. `doubt` says why the endpoint cannot be called safe even if every probe passed. */
+export function judge(
+  probes: ProbeReport[],
+  doubt: string | undefined,
+): Pick<OperationReport, 'verdict' | 'reason' | 'findings'> {
+  const byFault = new Map<FaultName, Finding>();
+  for (const { name, fault, detail } of probes) {
+    if (fault && !byFault.has(fault))
+      byFault.set(fault, { fault, ...FAULTS[fault], evidence: detail, probe: name });
+  }
+  const findings = [...byFault.values()];
+  if (findings.length > 0)
+    return { verdict: 'unsafe', reason: findings.map(({ title }) => `${title}.`).join(' '), findings };
+  const reason = probes.find(({ result }) => result === 'inconclusive')?.detail ?? doubt;
+  if (reason) return { verdict: 'unverified', reason, findings };
+  return { verdict: 'safe', reason: 'No probe caused a second effect.', findings };
 }

@@ -1,13 +1,13 @@
 /** Ways to find a secret in a text: by its value, by the name that it sits under, or by its look. */
 import { unescape as percentDecoded } from 'node:querystring';
-import { wordsOf } from '../document/names.js';
+import { wordsOf } from '../document/endpoint.js';
 import { isLikelyKeyName } from '../keys.js';
 
-export type Span = [start: number, end: number];
+export type TextRange = [start: number, end: number];
 
 const SECRET_NAME =
   /authoriz|token|secret|passw|passphrase|cookie|session|credential|signature|mnemonic|\b(?:auth|jwt|otp|pin|pan|pwd|cv[cv]2?|apikey|sig)\b|\b(?:api|access|private|signing|subscription) key|card number|(?:security|recovery|backup) code/;
-/** A group that repeats for each character would overflow on a long text. A text may be cut off by the end. */
+/** No group repeats for each character, which would overflow the stack on a long text. Closing marks are optional, since a text may be cut off. */
 const NAMED_VALUES = [
   /"(?<name>[\w .:-]{1,64})"\s*:\s*"(?<value>[^"\\]*(?:\\.[^"\\]*)*)/dg,
   /"(?<name>[\w .:-]{1,64})"\s*:\s*(?=(?<value>\d+|\[[^[\]]*\]?|\{[^{}]*\}?))/dg,
@@ -16,24 +16,26 @@ const NAMED_VALUES = [
   /<(?<name>[\w:.-]{1,64})>(?<value>[^<]*)/dg,
 ];
 const PASSWORD_IN_URL = /:\\?\/\\?\/[^\s:/@"]*:(?<value>[^\s/@"]+)@/dg;
-/** Where words do not go: from a letter to a digit or back, and to a capital that starts no word. */
-const TURN = /\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z](?![a-z]{2}))/g;
-const MIN_RANDOM = { length: 16, turns: 3 };
+/** Transitions that are rare in words: from a letter to a digit or back, and to a capital that starts no word. */
+const TRANSITION = /\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z](?![a-z]{2}))/g;
+const MIN_RANDOM = { length: 16, transitions: 3 };
 
 export function isSecretName(name: string): boolean {
   return SECRET_NAME.test(wordsOf(percentDecoded(name))) && !isLikelyKeyName(name);
 }
 
 /** The values under a secret's name in JSON, a query, a form or XML, and the passwords in URLs. */
-export function namedSecretsIn(text: string): Span[] {
+export function namedSecretsIn(text: string): TextRange[] {
   const named = NAMED_VALUES.flatMap((pattern) => [...text.matchAll(pattern)]).filter(
     ({ groups }) => groups?.value && isSecretName(groups.name ?? ''),
   );
-  return [...named, ...text.matchAll(PASSWORD_IN_URL)].map(({ indices }) => indices?.groups?.value as Span);
+  return [...named, ...text.matchAll(PASSWORD_IN_URL)].map(
+    ({ indices }) => indices?.groups?.value as TextRange,
+  );
 }
 
 export function looksRandom(word: string): boolean {
-  return word.length >= MIN_RANDOM.length && (word.match(TURN)?.length ?? 0) >= MIN_RANDOM.turns;
+  return word.length >= MIN_RANDOM.length && (word.match(TRANSITION)?.length ?? 0) >= MIN_RANDOM.transitions;
 }
 
 /** The value, the token after its scheme, each cookie's value, and both halves of Basic. */

@@ -28,8 +28,11 @@ summary { padding: .25rem 0; cursor: pointer }
 .tag { padding: .05rem .55rem; border: 1px solid; border-radius: 1rem; color: var(--soft); font-size: .8rem;
   font-weight: 600; white-space: nowrap }
 .safe, .passed, .yes { color: var(--good) }
-.unsafe, .failed, .no { color: var(--bad) }
-.unverified, .inconclusive, .warning, .partly { color: var(--doubt) }
+.high, .unsafe, .failed, .no { color: var(--bad) }
+.medium, .unverified, .inconclusive, .warning, .partly { color: var(--doubt) }
+.alert { margin: .8rem 0; padding: .6rem 1rem; border-left: 3px solid var(--bad); background: var(--panel); font-weight: 600 }
+.risk-high th { font-weight: 700 }
+.risk-high .high { border-color: var(--bad); background: var(--bad); color: var(--page) }
 .finding { margin-top: 1rem; padding-left: 1rem; border-left: 3px solid var(--bad) }
 .finding h3 { margin-top: 0 }
 .exchange { display: grid; grid-template-columns: 1fr 1fr; gap: .3rem .5rem; margin: .4rem 0 .8rem }

@@ -1,9 +1,12 @@
 import { type JSX, render } from 'preact';
+import { address, visitAddress } from './address.js';
+import { connection, takeToken, watchConnection } from './connection.js';
 import { MessagesPage } from './messages-page.js';
+import { TokenDialog } from './modal.js';
 import { OverviewPage } from './overview-page.js';
 import { RecordPage } from './record-page.js';
 import { RecordsPage } from './records-page.js';
-import { takeToken } from './server.js';
+import { NoticeBar, notice } from './status.js';
 
 const PAGES = new Map([
   ['#/records', RecordsPage],
@@ -17,13 +20,11 @@ const TABS = {
   Messages: '#/messages',
 };
 
-let visits = 0;
-
-function App({ address }: { address: string }): JSX.Element {
-  const [path = '', query] = address.split('?');
+function App(): JSX.Element {
+  const { path, query, visit } = address.use();
   const Page = PAGES.get(path) ?? OverviewPage;
-  const current =
-    Object.values(TABS).find((href) => href === address) ?? (Page === OverviewPage ? '#/' : path);
+  const isQueue = Page === RecordsPage && query.get('state') === 'unknown';
+  const current = isQueue ? TABS.Unknown : Page === OverviewPage ? TABS.Overview : path;
   return (
     <>
       <header>
@@ -37,19 +38,21 @@ function App({ address }: { address: string }): JSX.Element {
         </nav>
       </header>
       <main tabIndex={-1}>
-        <Page key={++visits} query={new URLSearchParams(query)} />
+        <NoticeBar />
+        <Page key={visit} query={query} />
       </main>
+      {connection.use().state === 'locked' && <TokenDialog />}
     </>
   );
 }
 
-function show(): void {
-  takeToken();
-  render(<App address={location.hash} />, document.body);
-}
-
 addEventListener('hashchange', () => {
-  show();
+  takeToken();
+  notice.set(undefined);
+  visitAddress();
   document.querySelector('main')?.focus();
 });
-show();
+takeToken();
+visitAddress();
+render(<App />, document.body);
+void watchConnection();

@@ -5,14 +5,14 @@ import type { Timeline } from '../overview.js';
 
 const HEIGHT = 220;
 
-interface Props {
+interface PlotProps {
   timeline: Timeline<string>;
   /** By the name of each series, which is also that of its colour in the style sheet. */
   labels: Record<string, string>;
 }
 
-/** Its scale is logarithmic, so that one unknown shows beside a million done. */
-export function Plot({ timeline: { startMs, stepMs, counts }, labels }: Props): JSX.Element {
+/** Its scale is logarithmic, so that one unknown record is visible beside a million done ones. */
+export function Plot({ timeline: { startMs, stepMs, counts }, labels }: PlotProps): JSX.Element {
   const box = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot>(null);
   const series = Object.keys(labels).map((name) => counts[name] ?? []);

@@ -1,92 +1,82 @@
-import type { JSX, TargetedSubmitEvent } from 'preact';
-import { Badge, counted, fieldsOf, Loaded, Table, Time } from './parts.js';
-import { ResolveButtons } from './resolve-dialog.js';
+import type { JSX } from 'preact';
+import { useRef } from 'preact/hooks';
+import { setQuery } from './address.js';
+import { FilterForm, filterOf, type TypedFilter } from './filter-form.js';
+import { counted, Pager, Table, valuesOf } from './parts.js';
+import { Groups, Queue, RECORD_COLUMNS, type RecordRow, type SearchOutput } from './queue.js';
 import { type Input, useAnswer } from './server.js';
+import { Freshness } from './status.js';
 
-const PLACES = { unknown: 'Unknown', running: 'Running', done: 'Done', '': 'Any state', archived: 'Archive' };
+function Summary({ found, filter }: { found: SearchOutput; filter: TypedFilter }): JSX.Element {
+  const { key, state, scope } = filter;
+  const count = found.count + found.gone.length;
+  const linkTo = (fields: Record<string, string>, text: string): JSX.Element => (
+    <a href={`#/records?${new URLSearchParams(fields).toString()}`}>{text}</a>
+  );
+  const isNarrowed = Object.keys(filter).length > 1;
+  return (
+    <p role="status">
+      {count > 0
+        ? `${found.more ? 'Over ' : ''}${counted(count, 'record')}. `
+        : `No ${state === 'unknown' ? 'unknown ' : ''}records match. `}
+      {found.more && 'Only that many were read, so narrow the filter. '}
+      {found.byName && scope === undefined && linkTo({ ...filter, thorough: 'yes' }, 'Search every scope')}
+      {count === 0 && key && isNarrowed && linkTo({ key }, 'Search for this key everywhere')}
+      {count === 0 &&
+        key &&
+        !isNarrowed &&
+        'A key that was freed by its own answer or by a check, or that expired with no archive, leaves no trace.'}
+    </p>
+  );
+}
 
+/** The search, and for unknown records the queue. */
 export function RecordsPage({ query }: { query: URLSearchParams }): JSX.Element {
-  const { state = '', kind, scope, key, thorough } = Object.fromEntries(query);
-  const archived = state === 'archived';
-  const filter = {
-    kind,
-    scope,
-    key,
-    archived,
-    state: archived ? undefined : state || undefined,
-  } as Input<'search'>['filter'];
-  const asked = useAnswer('search', { filter, thorough: thorough !== undefined });
+  const form = useRef<HTMLFormElement>(null);
+  const filter = filterOf(Object.fromEntries(query));
+  const archived = filter.state === 'archived';
+  const thorough = query.has('thorough');
+  const asked = useAnswer('search', {
+    filter: { ...filter, archived, state: archived ? undefined : filter.state } as Input<'search'>['filter'],
+    thorough,
+    page: Number(query.get('page')) || 1,
+  });
+  const { output } = asked;
 
-  const search = (event: TargetedSubmitEvent<HTMLFormElement>): void => {
-    location.hash = `#/records?${new URLSearchParams(fieldsOf(event)).toString()}`;
-    asked.reload();
+  /** Returns whether that changed the filter. */
+  const applyFilter = (changes: TypedFilter = {}): boolean => {
+    const typed = valuesOf(form.current as HTMLFormElement);
+    // Only the queue shows its group, so no other list may be narrowed by one.
+    const group = typed.state === 'unknown' && { route: filter.route, cause: filter.cause };
+    const next = filterOf({ ...typed, ...group, ...changes });
+    const isNew = JSON.stringify(next) !== JSON.stringify(filter);
+    if (isNew) setQuery(next);
+    return isNew;
   };
+  const turn = (page: number): void =>
+    setQuery({ ...filter, thorough: thorough ? 'yes' : '', page: String(page) });
+
+  const isQueue = filter.state === 'unknown';
+  const queue = { asked, filter, applyFilter };
   return (
     <>
-      <h1>{state === 'unknown' ? 'Unknown queue' : 'Records'}</h1>
-      <form class="card row" role="search" onSubmit={search}>
-        <label>
-          State
-          <select name="state">
-            {Object.entries(PLACES).map(([value, label]) => (
-              <option key={value} value={value} selected={value === state}>
-                {label}
-              </option>
-            ))}
-          </select>
-        </label>
-        <label>
-          Kind <input name="kind" defaultValue={kind} />
-        </label>
-        <label>
-          Scope <input name="scope" defaultValue={scope} />
-        </label>
-        <label>
-          Key <input name="key" defaultValue={key} />
-        </label>
-        <button type="submit">Search</button>
-      </form>
-      <Loaded asked={asked}>
-        {({ records, count, more, byName }) => (
-          <>
-            <div class="row">
-              <p role="status">
-                {count === 0
-                  ? 'No records match.'
-                  : `${more ? 'Over ' : ''}${counted(count, 'record')}${count > records.length ? `, the oldest ${records.length} shown` : ''}.`}{' '}
-                {byName && scope === undefined && (
-                  <a href={`#/records?${query.toString()}&thorough`}>Search every scope</a>
-                )}
-              </p>
-              {state === 'unknown' && (
-                <ResolveButtons about={filter} offered={count > 0} onResolved={asked.reload} />
-              )}
-            </div>
-            {count > 0 && (
-              <Table heads={['Key', 'Kind', 'Scope', 'State', 'First claimed', 'Error']}>
-                {records.map((record) => (
-                  <tr key={`${record.id}${record.createdAt}`}>
-                    <td>
-                      <a href={`#/record?id=${record.id}${archived ? '&archived' : ''}`}>
-                        <bdi>{record.key}</bdi>
-                      </a>
-                    </td>
-                    <td>{record.kind}</td>
-                    <td>{record.scope}</td>
-                    <td>
-                      <Badge state={record.state} />
-                    </td>
-                    <td>
-                      <Time at={record.createdAt} />
-                    </td>
-                    <td class="quiet">{record.error}</td>
-                  </tr>
-                ))}
-              </Table>
-            )}
-          </>
-        )}
-      </Loaded>
+      <h1>{isQueue ? 'Unknown queue' : 'Records'}</h1>
+      <FilterForm filter={filter} formRef={form} onSubmit={() => applyFilter() || asked.reload()} />
+      <Freshness asked={asked} />
+      {output && <Summary found={output} filter={filter} />}
+      {isQueue && <Groups {...queue} />}
+      {isQueue ? (
+        <Queue {...queue} />
+      ) : (
+        <Table<RecordRow>
+          items={output ? [...output.gone, ...output.records] : []}
+          columns={RECORD_COLUMNS}
+          keyOf={({ id, createdAt }) => `${id} ${createdAt}`}
+        />
+      )}
+      {output && (
+        <Pager page={output.page} pages={output.pages} hasNext={output.page < output.pages} onTurn={turn} />
+      )}
     </>
   );
 }

@@ -1,54 +1,200 @@
-import type { JSX, TargetedSubmitEvent } from 'preact';
+import type { JSX } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
+import { Modal, NameField } from './modal.js';
 import { counted, fieldsOf, Problem } from './parts.js';
+import { type DecisionProgress, noticeOf, sendDecision } from './send-decision.js';
 import { ask, type Input, type Output } from './server.js';
+import { notice } from './status.js';
 
-const NAME = 'retrysafe-name';
+const OUTCOMES = ['applied', 'not-applied'] as const;
+/** A preview reads every target. */
+const PREVIEW_TIMEOUT_MS = 30_000;
 
-type Answer = Input<'preview'>['answer'];
-type Submit = TargetedSubmitEvent<HTMLFormElement>;
+type AnswerInput = Input<'preview'>['answer'];
+export type DecidedOutcome = AnswerInput['outcome'];
+type Plan = Output<'preview'> & { answer: AnswerInput; note?: string };
 
-interface Props {
-  about: Input<'preview'>['about'];
-  /** Whether the record is of an HTTP request. Absent for a filter, whose records cannot share a result. */
+/** What a person is about to decide. The targets are fixed when the dialog opens. */
+export interface PendingDecision {
+  outcome: DecidedOutcome;
+  targets: Input<'preview'>['targets'];
+  /** Which records these are, in a sentence. */
+  about: string;
+  /** Whether the one record is of an HTTP request. Absent for a list, whose records cannot share a result. */
   isHttp?: boolean;
 }
 
-/** Stays mounted when there is nothing left to `offer`, so that its report can be read. */
-export function ResolveButtons(props: Props & { offered: boolean; onResolved: () => void }): JSX.Element {
-  const [outcome, setOutcome] = useState<Answer['outcome']>();
-  const [report, setReport] = useState<Output<'resolve'>>();
-  const subject = 'id' in props.about ? 'Resolve' : 'Resolve all';
-  const close = (result?: Output<'resolve'>): void => {
-    setOutcome(undefined);
-    setReport(result);
-    if (result) props.onResolved();
-  };
+export function ResolveButtons(props: {
+  subject: string;
+  onChoose: (outcome: DecidedOutcome) => void;
+}): JSX.Element {
   return (
     <div class="actions">
-      <span role="status">{report && `Resolved ${counted(report.resolved.length, 'record')}.`}</span>
-      <Problem
-        error={report?.skipped[0] && `Skipped ${report.skipped.length}. ${report.skipped[0].reason}`}
-      />
-      {props.offered && (
-        <button type="button" onClick={() => setOutcome('applied')}>
-          {subject} as applied
+      {OUTCOMES.map((outcome) => (
+        <button type="button" onClick={() => props.onChoose(outcome)}>
+          {props.subject} as {outcome.replace('-', ' ')}
         </button>
-      )}
-      {props.offered && (
-        <button type="button" onClick={() => setOutcome('not-applied')}>
-          {subject} as not applied
-        </button>
-      )}
-      {outcome && <ResolveDialog {...props} outcome={outcome} onClose={close} />}
+      ))}
     </div>
   );
 }
 
+interface DialogProps {
+  decision: PendingDecision;
+  /** `changed` says that the page's records may no longer be as it shows them. */
+  onClose: (changed: boolean) => void;
+}
+
+/** First the answer and its reason, then a confirmation that says what it will do, and to which records. */
+export function ResolveDialog({ decision, onClose }: DialogProps): JSX.Element {
+  const { outcome, targets, about, isHttp } = decision;
+  const words = outcome.replace('-', ' ');
+  const [plan, setPlan] = useState<Plan>();
+  const [error, setError] = useState<string>();
+  const [busy, setBusy] = useState(false);
+  const [progress, setProgress] = useState<DecisionProgress>();
+  const [closed] = useState(() => new AbortController());
+  // The result is announced when the dialog unmounts, so that it is shown even if the user has left the page.
+  const lastProgress = useRef<DecisionProgress>(undefined);
+  useEffect(
+    () => () => {
+      closed.abort();
+      if (lastProgress.current) notice.set(noticeOf(lastProgress.current, targets.length, words));
+    },
+    [],
+  );
+
+  const track = (next: DecisionProgress | undefined): void => {
+    lastProgress.current = next;
+    setProgress(next);
+  };
+  const run = (step: Promise<void>): void => {
+    setBusy(true);
+    setError(undefined);
+    step
+      .catch((failure: Error) => {
+        track(undefined);
+        setError(failure.message);
+      })
+      .finally(() => setBusy(false));
+  };
+  const review = async (fields: Record<string, string>): Promise<void> => {
+    const answer = answerOf(outcome, fields);
+    const preview = await ask('preview', { targets, answer }, AbortSignal.timeout(PREVIEW_TIMEOUT_MS));
+    if (closed.signal.aborted) return;
+    if (preview.targets.length > 0) return setPlan({ ...preview, answer, note: fields.note });
+    track({ resolved: [], skipped: preview.skipped, unsure: 0 });
+    onClose(true);
+  };
+  const confirm = async ({ targets: open, answer, note, skipped }: Plan, by?: string): Promise<void> => {
+    await sendDecision({ targets: open, answer, note, by }, closed.signal, (next) =>
+      track({ ...next, skipped: [...skipped, ...next.skipped] }),
+    );
+    if (!closed.signal.aborted) onClose(true);
+  };
+
+  const isSaving = busy && plan !== undefined;
+  const cancel = (
+    <button type="button" disabled={isSaving} onClick={() => onClose(false)}>
+      Cancel
+    </button>
+  );
+  return (
+    <Modal
+      title={plan ? `Resolve ${counted(plan.targets.length, 'record')} as ${words}?` : `Resolve as ${words}`}
+      onCancel={isSaving ? undefined : () => onClose(false)}
+    >
+      <p>{about}</p>
+      {plan ? (
+        <form key="confirm" onSubmit={(event) => run(confirm(plan, fieldsOf(event).by))}>
+          <PlanSummary plan={plan} />
+          <div class="actions">
+            {cancel}
+            <NameField operator={plan.operator} />
+            <button type="submit" class="primary" disabled={busy}>
+              Confirm: {words}
+            </button>
+          </div>
+          {isSaving && (
+            <Saving progress={progress} total={plan.targets.length} onGiveUp={() => onClose(true)} />
+          )}
+        </form>
+      ) : (
+        <form key="review" onSubmit={(event) => run(review(fieldsOf(event)))}>
+          <label>
+            Note: how do you know? <input name="note" required maxLength={2000} />
+          </label>
+          {outcome === 'applied' && isHttp !== undefined && <ResultFields isHttp={isHttp} />}
+          <div class="actions">
+            {cancel}
+            <button type="submit" class="primary" disabled={busy}>
+              Review
+            </button>
+          </div>
+        </form>
+      )}
+      <Problem error={error} />
+    </Modal>
+  );
+}
+
+function PlanSummary({ plan: { groups, skipped, result, consequence } }: { plan: Plan }): JSX.Element {
+  return (
+    <>
+      <ul class="covered">
+        {groups.map(({ count, route, cause }) => (
+          <li>
+            {count.toLocaleString()} × <code>{route}</code> <span class="quiet">{cause}</span>
+          </li>
+        ))}
+      </ul>
+      {skipped[0] && (
+        <p>
+          Left out: {counted(skipped.length, 'record')} that changed meanwhile. {skipped[0].reason}
+        </p>
+      )}
+      {result !== undefined && (
+        <figure>
+          <figcaption class="quiet">Retries will get this, and it cannot be corrected later</figcaption>
+          <pre>{result}</pre>
+        </figure>
+      )}
+      <Problem error={consequence} />
+    </>
+  );
+}
+
+function Saving({
+  progress,
+  total,
+  onGiveUp,
+}: {
+  progress?: DecisionProgress;
+  total: number;
+  onGiveUp: () => void;
+}): JSX.Element {
+  if (!progress?.problem) {
+    const saved = progress?.resolved.length;
+    return <p role="status">Saving… {saved ? `${saved} of ${total}` : ''}</p>;
+  }
+  return (
+    <>
+      <Problem
+        error={`${progress.problem} It is not known yet whether your decision was saved. It is being sent again, which is safe.`}
+      />
+      <div class="actions">
+        <button type="button" onClick={onGiveUp}>
+          Stop waiting
+        </button>
+      </div>
+    </>
+  );
+}
+
 function answerOf(
-  outcome: Answer['outcome'],
+  outcome: AnswerInput['outcome'],
   { status, headers = '', body = '', result }: Record<string, string>,
-): Answer {
+): AnswerInput {
   if (!status && body) throw new Error('A body needs a status.');
   const lines = headers.split(/\r?\n/).filter((line) => line.trim());
   return { outcome, result, response: status ? { status: Number(status), headers: lines, body } : undefined };
@@ -76,96 +222,5 @@ function ResultFields({ isHttp }: { isHttp: boolean }): JSX.Element {
         </label>
       )}
     </fieldset>
-  );
-}
-
-/** First the answer and its reason, then a confirmation that says what it will do, and to how many. */
-function ResolveDialog(
-  props: Props & { outcome: Answer['outcome']; onClose: (result?: Output<'resolve'>) => void },
-): JSX.Element {
-  const { about, isHttp, outcome } = props;
-  const dialog = useRef<HTMLDialogElement>(null);
-  const result = useRef<Output<'resolve'> | undefined>(undefined);
-  const [plan, setPlan] = useState<Output<'preview'> & { answer: Answer; note?: string }>();
-  const [error, setError] = useState<string>();
-  const [busy, setBusy] = useState(false);
-  const words = outcome.replace('-', ' ');
-  useEffect(() => dialog.current?.showModal(), []);
-  // In the confirmation the focus goes to Cancel, so that a second Enter never confirms unread.
-  useEffect(() => dialog.current?.querySelector<HTMLElement>('input, textarea, button')?.focus(), [plan]);
-
-  const step =
-    (work: (fields: Record<string, string>) => Promise<void>) =>
-    (event: Submit): void => {
-      setBusy(true);
-      setError(undefined);
-      work(fieldsOf(event))
-        .catch((failure: Error) => setError(failure.message))
-        .finally(() => setBusy(false));
-    };
-  const review = step(async (fields) => {
-    const answer = answerOf(outcome, fields);
-    setPlan({ ...(await ask('preview', { about, answer })), answer, note: fields.note });
-  });
-  const confirm = step(async ({ by = '' }) => {
-    if (!plan) return;
-    localStorage.setItem(NAME, by);
-    result.current = await ask('resolve', {
-      targets: plan.targets,
-      answer: plan.answer,
-      note: plan.note,
-      by,
-    });
-    dialog.current?.close();
-  });
-
-  const cancel = (
-    <button type="button" onClick={() => dialog.current?.close()}>
-      Cancel
-    </button>
-  );
-  return (
-    <dialog ref={dialog} aria-labelledby="resolve-title" onClose={() => props.onClose(result.current)}>
-      <h2 id="resolve-title">
-        Resolve {plan && `${counted(plan.targets.length, 'record')} `}as {words}
-        {plan && '?'}
-      </h2>
-      {plan ? (
-        <form key="confirm" onSubmit={confirm}>
-          <p class="problem" role="alert">
-            {plan.consequence}
-          </p>
-          <div class="actions">
-            {cancel}
-            {!plan.operator && (
-              <input
-                name="by"
-                aria-label="Your name"
-                placeholder="Your name"
-                required
-                defaultValue={localStorage.getItem(NAME) ?? ''}
-              />
-            )}
-            <button type="submit" class="primary" disabled={busy}>
-              Confirm: {words}
-            </button>
-          </div>
-        </form>
-      ) : (
-        <form key="review" onSubmit={review}>
-          <label>
-            Note: how do you know? <input name="note" required maxLength={2000} />
-          </label>
-          {outcome === 'applied' && isHttp !== undefined && <ResultFields isHttp={isHttp} />}
-          <div class="actions">
-            {cancel}
-            <button type="submit" class="primary" disabled={busy}>
-              Review
-            </button>
-          </div>
-        </form>
-      )}
-      <Problem error={error} />
-    </dialog>
   );
 }

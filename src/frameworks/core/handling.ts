@@ -1,13 +1,12 @@
 /** A request while its handler runs: what the handler can reach, and what is seen of how it went. */
+import type { Clock, Timer } from '../../base/clock.js';
 import { invalid } from '../../base/errors.js';
 import type { Exchange } from '../../http/exchange.js';
 import type { Conduct } from '../../http/fate.js';
 import type { HttpResponse } from '../../http/messages.js';
 import { problem } from '../../http/problems.js';
-import { TransactionExchange } from '../../http/transaction-exchange.js';
-import type { Ledger } from '../../ledger/ledger.js';
-import type { Opener } from '../../ledger/opener.js';
-import type { Operation } from '../../ledger/operation.js';
+import type { TransactionExchange } from '../../http/transaction-exchange.js';
+import { attributeError, type Ledger, type Opener, type Operation } from '../../ledger/front.js';
 
 export interface RequestOperation extends Operation {
   /** Says that nothing happened, and nothing still can. Whatever the answer, the key is freed. */
@@ -16,15 +15,16 @@ export interface RequestOperation extends Operation {
   keepWrites(): void;
 }
 
-interface Circumstances {
+interface HandlingContext {
   /** What opens this route's transactions. */
   source: Ledger | Opener;
+  clock: Clock;
   abandonMs: number;
   isClientGone(): boolean;
   reported(response: HttpResponse): HttpResponse;
 }
 
-const HANDLING = Symbol('retrysafe');
+const HANDLING = Symbol.for('retrysafe.handling');
 type Subject = { [HANDLING]?: Handling };
 
 export function handlingOf(subject: object): Handling | undefined {
@@ -48,7 +48,7 @@ export function transactionOf<Client>(subject: object, source: Ledger<Client> | 
 
 export function clientOf(subject: object): unknown {
   const exchange = handlingOf(subject)?.exchange;
-  if (exchange instanceof TransactionExchange) return exchange.client;
+  if (exchange && 'client' in exchange) return exchange.client;
   throw invalid('This request has no transaction. Give its route the option "transaction".');
 }
 
@@ -58,22 +58,16 @@ export class Handling {
   readonly conduct: Conduct = { notApplied: false, keepWrites: false, threw: undefined };
   /** Set by the adapter. Gives up on an answer that has been begun, and will never be finished. */
   cutShort: (() => void) | undefined;
-  readonly #circumstances: Circumstances;
-  readonly #watch: NodeJS.Timeout;
+  readonly #context: HandlingContext;
+  #watch: Timer;
   #operation: RequestOperation | undefined;
 
-  constructor(subject: object, exchange: Exchange | TransactionExchange, circumstances: Circumstances) {
+  constructor(subject: object, exchange: Exchange | TransactionExchange, context: HandlingContext) {
     (subject as Subject)[HANDLING] = this;
     this.exchange = exchange;
-    this.source = circumstances.source;
-    this.#circumstances = circumstances;
-    // A handler that gives up with its client would otherwise keep its lease, or its connection, for ever.
-    this.#watch = setInterval(() => {
-      if (!circumstances.isClientGone()) return;
-      clearInterval(this.#watch);
-      void exchange.lost('The client has gone, and the handler has not answered.', 504);
-      this.cutShort?.();
-    }, circumstances.abandonMs).unref();
+    this.source = context.source;
+    this.#context = context;
+    this.#watch = this.#watchClient();
   }
 
   get operation(): RequestOperation {
@@ -91,26 +85,44 @@ export class Handling {
   /** The handler threw. The framework's error handler has yet to answer. */
   threw(error: unknown): void {
     if (this.exchange.provesNotApplied(error)) this.conduct.notApplied = true;
-    this.conduct.threw = isHttpError(error) ? 'refusal' : 'fault';
+    // The framework passes the error on to outer layers, which may be in an operation of their own.
+    attributeError(this.operation.id, error);
+    this.conduct.threw ??= kindOfThrow(error);
     this.cutShort?.();
   }
 
   /** Resolves to what the client may be sent. */
   async answered(response: HttpResponse, whole: boolean): Promise<HttpResponse> {
-    clearInterval(this.#watch);
-    return this.#circumstances.reported(await this.exchange.answered(response, whole, this.conduct));
+    this.#watch.cancel();
+    return this.#context.reported(await this.exchange.answered(response, whole, this.conduct));
   }
 
   /** There will be no answer of the handler's. */
   async failed(reason: string, cause?: unknown): Promise<HttpResponse> {
     if (this.conduct.notApplied) return this.answered(problem('not-applied', { reason, cause }), true);
-    clearInterval(this.#watch);
-    return this.#circumstances.reported(await this.exchange.lost(reason, 500, cause));
+    this.#watch.cancel();
+    return this.#context.reported(await this.exchange.lost(reason, 500, cause));
+  }
+
+  /** A handler that gives up with its client would otherwise keep its lease, or its connection, for ever. */
+  #watchClient(): Timer {
+    const look = (): void => {
+      if (!this.#context.isClientGone()) return void (this.#watch = this.#watchClient());
+      void this.exchange.timedOut('The client has gone, and the handler has not answered.');
+      this.cutShort?.();
+    };
+    return this.#context.clock.after(this.#context.abandonMs, look, 'background');
   }
 }
 
-/** Of http-errors (Express, Koa, Fastify), Boom, NestJS or Hono. A mere `status` may be another service's. */
-function isHttpError(error: unknown): boolean {
-  if (typeof error !== 'object' || error === null) return false;
-  return 'expose' in error || 'isBoom' in error || 'getStatus' in error || 'getResponse' in error;
+function kindOfThrow(error: unknown): Conduct['threw'] {
+  const has = (member: string): boolean => member in Object(error);
+  // NestJS's and Hono's own errors.
+  if (has('getStatus') || has('getResponse')) return 'refusal';
+  // Those of axios, got and ky, also once http-errors or Boom has marked them.
+  if (has('response')) return 'relayed';
+  // http-errors, which Express, Koa and Fastify use, or Boom. A mere `status` may be another service's.
+  if (has('expose') || has('isBoom')) return 'refusal';
+  // Those of undici, and of SDKs such as Stripe's.
+  return has('headers') ? 'relayed' : 'fault';
 }

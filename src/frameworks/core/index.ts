@@ -1,4 +1,4 @@
 /** What every adapter exports besides its own `idempotency`. */
-export type { Opener } from '../../ledger/opener.js';
+export type { Opener } from '../../ledger/front.js';
 export { operationOf, type RequestOperation, transactionOf } from './handling.js';
 export type { IdempotencyOptions, RouteOptions, Scope } from './options.js';

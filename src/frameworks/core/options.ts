@@ -1,15 +1,27 @@
-import { z } from 'zod';
 import type { Duration } from '../../base/duration.js';
+import {
+  callback,
+  delay,
+  listOf,
+  matching,
+  members,
+  openedLedger,
+  readOptions,
+  required,
+} from '../../base/options.js';
+import type { Check } from '../../base/verdicts.js';
 import type { KeySource } from '../../http/key-sources.js';
-import { faultsOfRoute, parseOptions, routeMembers, routePath } from '../../http/route-schema.js';
-import type { RouteOptions as SharedOptions } from '../../http/routes.js';
+import { faultsOfRoute, ROUTE_OPTIONS, routePath } from '../../http/route-options.js';
+import { eventIdOf, type RouteSettings } from '../../http/routes.js';
+import type { VerifyOptions } from '../../http/signatures/options.js';
 import type { Volatile } from '../../http/volatile.js';
-import { faultInName } from '../../ledger/identity.js';
-import type { Ledger } from '../../ledger/ledger.js';
-import type { Opener } from '../../ledger/opener.js';
-import type { KindOptions } from '../../ledger/options.js';
-import type { SqlSession } from '../../ledger/store-transactions.js';
-import type { Check } from '../../ledger/verdicts.js';
+import {
+  faultInName,
+  type KindOptions,
+  type Ledger,
+  type Opener,
+  type SqlSession,
+} from '../../ledger/front.js';
 
 type OneOrMore<T> = T | readonly T[];
 
@@ -23,12 +35,22 @@ export interface RouteOptions extends KindOptions {
   key?: OneOrMore<KeySource>;
   /** As `key`, for a webhook: the id alone identifies a delivery. */
   eventId?: OneOrMore<KeySource>;
+  /** Checks a webhook's signature before anything is claimed or replayed. */
+  verify?: VerifyOptions;
+  /** Without `verify`, replays an event's whole response to anyone who knows its id, and not just an acknowledgement. */
+  publicResponse?: boolean;
   /** What a redelivered event does after an unknown outcome. */
   onUnknown?: 'repeat' | 'check' | 'hold';
   /** Refuse a POST or PATCH that has no key. */
   requireKey?: boolean;
   /** Parts of a request that may differ on a retry, such as a timestamp. */
   ignore?: OneOrMore<Volatile>;
+  /** Statuses that the handler gives only before any work, such as a validation's 422. They free the key. */
+  notApplied?: OneOrMore<number>;
+  /** Statuses that it gives only once the write is done. They are recorded. */
+  applied?: OneOrMore<number>;
+  /** The largest body that a keyed request may have, in mebibytes. Default 10. */
+  maxBodyMib?: number;
   /** The methods to protect. By default every write. */
   method?: OneOrMore<string>;
   /** Settles the route's unknown operations. `applied` takes the response: `{ status, headers, body }`. */
@@ -49,53 +71,43 @@ export interface IdempotencyOptions<Subject> extends RouteOptions {
   onError?: (error: unknown) => void;
 }
 
-export type CheckedRoute = SharedOptions & { check?: Check; transaction?: boolean | Opener };
+export type CheckedRoute = RouteSettings & { check?: Check; transaction?: boolean | Opener };
 
-const isFunction = (value: unknown): boolean => typeof value === 'function';
-const duration = z.union([z.string(), z.number()]);
-
-const members = {
-  ...routeMembers(duration),
-  check: z.custom<Check>(isFunction, 'must be a function').optional(),
-  transaction: z
-    .custom<boolean | Opener>(
-      (value) => typeof value === 'boolean' || isFunction(value),
-      'must be true, or a function that opens one',
-    )
-    .optional(),
+const ROUTE = {
+  ...ROUTE_OPTIONS,
+  check: callback<Check>(),
+  transaction: matching<boolean | Opener>('true, or a function that opens one', (value) =>
+    ['boolean', 'function'].includes(typeof value),
+  ),
 };
 
-const route = z.strictObject(members);
-
-const options = z.strictObject(
-  {
-    ...members,
-    ledger: z.custom(
-      (value) => typeof (value as Ledger | undefined)?.use === 'function',
-      'must be a ledger; did you await openLedger?',
+const MIDDLEWARE = {
+  ...ROUTE,
+  ledger: required(openedLedger),
+  scope: required(
+    matching(
+      "a function that gives the account, or a string for an API with one tenant, so that no caller gets another's response",
+      (value) => typeof value === 'function' || !faultInName(value),
     ),
-    scope: z.custom(
-      (value) => isFunction(value) || !faultInName(value),
-      "is required, so that no caller gets another's response: a function that gives the account, or a string for an API with one tenant",
-    ),
-    routes: z.array(z.strictObject({ ...members, path: routePath })).default([]),
-    abandonAfter: duration.optional(),
-    onError: z.custom(isFunction, 'must be a function').optional(),
-  },
-  { error: (issue) => (issue.code === 'invalid_type' ? 'must be { ledger, scope }' : undefined) },
-);
+  ),
+  routes: listOf(members({ ...ROUTE, path: required(routePath) })),
+  abandonAfter: delay,
+  onError: callback(),
+};
 
-/** A misspelt option would switch its protection off in silence, so each is checked at start-up. */
-export function readOptions(given: unknown): CheckedRoute & { routes: CheckedRoute[] } {
-  return parseOptions(options, given, 'idempotency', 'its options');
+export function readMiddlewareOptions(
+  given: unknown,
+): CheckedRoute & { routes?: CheckedRoute[]; abandonAfter?: number } {
+  return readOptions('idempotency', given, MIDDLEWARE);
 }
 
 export function readRoute(given: unknown, source: string): CheckedRoute {
-  return parseOptions(route, given, source, 'its options');
+  return readOptions(source, given, ROUTE);
 }
 
 export function* faultsOf(route: CheckedRoute): Generator<string> {
-  const { path, kind, key = [], eventId, onUnknown, check, transaction } = route;
+  const { path, kind, key = [], onUnknown, check, transaction } = route;
+  const eventId = eventIdOf(route);
   yield* faultsOfRoute(route, Boolean(transaction));
   if (!kind && !path && (eventId || key.some((source) => !('header' in source))))
     yield 'needs a "kind", such as "refund", to keep its keys apart from those of other routes';

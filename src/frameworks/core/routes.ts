@@ -1,10 +1,9 @@
 import { invalid } from '../../base/errors.js';
+import { applied, type Check } from '../../base/verdicts.js';
 import { compileRoute, type Route } from '../../http/routes.js';
 import type { Rules } from '../../http/rules.js';
 import { toResponse, toStored } from '../../http/stored-response.js';
-import type { Ledger } from '../../ledger/ledger.js';
-import type { Opener } from '../../ledger/opener.js';
-import { applied, type Check } from '../../ledger/verdicts.js';
+import type { Ledger, Opener } from '../../ledger/front.js';
 import { type CheckedRoute, faultsOf } from './options.js';
 
 export interface GuardedRoute extends Route {

@@ -19,15 +19,15 @@ export type Middleware = (
 /** Middleware for Express 4 and 5, for an app, a router or one route. It goes after authentication. */
 export function idempotency(options: IdempotencyOptions<Request>): Middleware {
   const guard = new Guard(options);
-  tapBodiesFor(guard.rules);
+  tapBodiesFor(guard.ledger, guard.routes);
   return (incoming, response, next) => {
     const request = incoming as Request;
     const head = headOf(request, request.originalUrl, request.params);
-    const readBody = (): Promise<Buffer | undefined> => bodyOf(request, request);
+    const readBody = (maxBytes: number): Promise<Buffer | undefined> => bodyOf(request, request, maxBytes);
     open(guard, { subject: request, head, readBody, request, response })
       .then((opening) => {
         if (opening.type === 'answer') return answer(response, opening.response);
-        if (opening.type === 'run') watchForThrows(request);
+        if (opening.type === 'run') watchForThrows(incoming);
         next();
       })
       .catch(next);

@@ -1,3 +1,8 @@
+/**
+ * Express shows a throw only to error handlers, and the first of those may answer it with anything: a 200, or the status
+ * and headers of another service. It has no hook ahead of them, so we wrap each one in the app's list of layers.
+ */
+import type { IncomingMessage } from 'node:http';
 import { handlingOf } from '../core/handling.js';
 
 type ErrorHandler = (
@@ -5,38 +10,63 @@ type ErrorHandler = (
   request: object,
   response: unknown,
   next: (error: unknown) => void,
-) => void;
-type Route = Record<string, ((handler: ErrorHandler) => void) | undefined> & {
-  methods?: Record<string, boolean>;
-};
+) => unknown;
 
-const watched = new WeakSet<Route>();
+/** A router or a route. */
+interface Layers {
+  stack?: { handle: ErrorHandler & Layers; route?: Layers }[];
+}
 
-/**
- * Express shows a throw only to error handlers, and one of those may answer it with 200. So each route that a
- * protected request enters gains a last handler, which notes the error and passes it on.
- */
-export function watchForThrows(request: { route?: Route }): void {
+interface App {
+  use(handler: ErrorHandler): App;
+  parent?: App;
+  /** Express 4 has the first, and throws if asked for the second. */
+  _router?: Layers;
+  router?: Layers;
+}
+
+const watched = new WeakSet<App | Layers>();
+
+/** Has the request's handling hear of any error that Express catches from now on. */
+export function watchForThrows(request: IncomingMessage & { route?: Layers; app?: App }): void {
   let { route } = request;
-  watch(route);
+  // Entering a route is the only sign that the request has reached a mounted app, or a route that was added late.
+  const watch = (): void => {
+    watchApp(request.app);
+    wrapErrorHandlers(route);
+  };
+  watch();
   Object.defineProperty(request, 'route', {
     configurable: true,
     enumerable: true,
     get: () => route,
-    set(entered: Route) {
+    set(entered: Layers) {
       route = entered;
-      watch(entered);
+      watch();
     },
   });
 }
 
-function watch(route: Route | undefined): void {
-  if (!route?.methods || watched.has(route)) return;
-  watched.add(route);
-  for (const method in route.methods) route[method === '_all' ? 'all' : method]?.(noteThrow);
+function watchApp(app: App | undefined): void {
+  if (!app || watched.has(app)) return;
+  watched.add(app);
+  // For the errors that no handler takes. Express's last resort answers with their own status and headers.
+  app.use((error, _request, _response, next) => next(error));
+  wrapErrorHandlers(app._router ?? app.router);
+  watchApp(app.parent);
 }
 
-const noteThrow: ErrorHandler = (error, request, _response, next) => {
-  handlingOf(request)?.threw(error);
-  next(error);
-};
+function wrapErrorHandlers(layers: Layers | undefined): void {
+  if (!layers?.stack || watched.has(layers)) return;
+  watched.add(layers);
+  for (const layer of layers.stack) {
+    const { handle } = layer;
+    wrapErrorHandlers(layer.route ?? handle);
+    // Express tells an error handler by its four parameters.
+    if (handle.length !== 4) continue;
+    layer.handle = (error, request, response, next) => {
+      handlingOf(request)?.threw(error);
+      return handle(error, request, response, next);
+    };
+  }
+}

@@ -2,11 +2,10 @@ import type { FastifyPluginAsync, FastifyReply, FastifyRequest, HookHandlerDoneF
 import type { RequestHead } from '../../http/messages.js';
 import { Guard } from '../core/guard.js';
 import { handlingOf } from '../core/handling.js';
-import { hiddenMember } from '../core/hidden-member.js';
 import type { IdempotencyOptions, RouteOptions } from '../core/options.js';
 import type { GuardedRoute } from '../core/routes.js';
 import { listOf } from '../node/headers.js';
-import { bodyOf, isUnread, peek } from '../node/request-body.js';
+import { bodyOf, hiddenMember, isUnread, peek } from '../node/request-body.js';
 import { answerInstead, headOf, open } from '../node/serve.js';
 
 export * from '../core/index.js';
@@ -19,7 +18,7 @@ declare module 'fastify' {
 }
 
 const BODY = Symbol('retrysafe.body');
-type Request = FastifyRequest & { [BODY]?: { bytes: Buffer | undefined } };
+type RequestWithBody = FastifyRequest & { [BODY]?: { bytes: Buffer | undefined } };
 
 /** A plugin for Fastify 5. It protects the routes of the context that registers it. */
 export function idempotency(options: IdempotencyOptions<FastifyRequest>): FastifyPluginAsync {
@@ -32,7 +31,7 @@ export function idempotency(options: IdempotencyOptions<FastifyRequest>): Fastif
     return own && routes.get(own);
   }
 
-  function protect(request: Request, reply: FastifyReply, done: HookHandlerDoneFunction): void {
+  function protect(request: RequestWithBody, reply: FastifyReply, done: HookHandlerDoneFunction): void {
     const { config } = request.routeOptions;
     if (config.idempotency === false || request.is404) return done();
     const seen = request[BODY];
@@ -40,7 +39,7 @@ export function idempotency(options: IdempotencyOptions<FastifyRequest>): Fastif
       subject: request,
       head: headFor(request),
       route: routeOf(config.idempotency, config.url),
-      readBody: async () => (seen ? seen.bytes : bodyOf(request.raw, request)),
+      readBody: async (maxBytes) => (seen ? seen.bytes : bodyOf(request.raw, request, maxBytes)),
       request: request.raw,
       response: reply.raw,
       outerHeaders: () => listOf(reply.getHeaders()),
@@ -52,12 +51,13 @@ export function idempotency(options: IdempotencyOptions<FastifyRequest>): Fastif
   }
 
   const plugin: FastifyPluginAsync = async (app) => {
-    app.addHook('preParsing', (request: Request, _reply, payload, done) => {
+    app.addHook('preParsing', (request: RequestWithBody, _reply, payload, done) => {
       const { config } = request.routeOptions;
       const exempt = config.idempotency === false || request.is404 || !isUnread(payload);
-      if (exempt || !guard.mayBeKeyed(headFor(request), routeOf(config.idempotency || undefined, config.url)))
-        return done();
-      peek(payload).then((bytes) => {
+      const maxBytes =
+        !exempt && guard.bodyLimitFor(headFor(request), routeOf(config.idempotency || undefined, config.url));
+      if (!maxBytes) return done();
+      peek(payload, maxBytes).then((bytes) => {
         request[BODY] = { bytes };
         done();
       }, done);

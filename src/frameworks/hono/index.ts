@@ -1,5 +1,5 @@
 import type { Context, Env, HonoRequest, MiddlewareHandler } from 'hono';
-import { type HeaderList, MAX_BODY_BYTES, type RequestHead } from '../../http/messages.js';
+import { type HeaderList, type RequestHead } from '../../http/messages.js';
 import { BodyUnseen, Guard } from '../core/guard.js';
 import type { IdempotencyOptions } from '../core/options.js';
 import { bodyOf } from '../web/bodies.js';
@@ -18,7 +18,8 @@ export function idempotency<E extends Env = Env>(
     const decision = await guard.decide({
       subject: context,
       head,
-      readBody: () => (request.raw.bodyUsed ? cachedBody(request, head) : bodyOf(request.raw)),
+      readBody: (maxBytes) =>
+        request.raw.bodyUsed ? cachedBody(request, head, maxBytes) : bodyOf(request.raw, maxBytes),
       isClientGone: () => request.raw.signal.aborted,
     });
     if (decision.type === 'pass') return next();
@@ -46,7 +47,11 @@ function replace(context: Context, response: Response): void {
 }
 
 /** What a validator has read, from Hono's cache. */
-async function cachedBody(request: HonoRequest, head: RequestHead): Promise<Buffer | undefined> {
+async function cachedBody(
+  request: HonoRequest,
+  head: RequestHead,
+  maxBytes: number,
+): Promise<Buffer | undefined> {
   const { arrayBuffer, blob, text, formData } = request.bodyCache;
   // The cache holds promises, whatever its type says.
   const cached = await Promise.resolve(arrayBuffer ?? blob ?? text ?? formData);
@@ -56,5 +61,5 @@ async function cachedBody(request: HonoRequest, head: RequestHead): Promise<Buff
   if (cached instanceof FormData)
     head.headers['content-type'] = written.headers.get('content-type') ?? undefined;
   const bytes = Buffer.from(await written.arrayBuffer());
-  return bytes.length > MAX_BODY_BYTES ? undefined : bytes;
+  return bytes.length > maxBytes ? undefined : bytes;
 }

@@ -10,13 +10,13 @@ export * from '../core/index.js';
 /** Middleware for Koa, for an app or one route. It goes after authentication. */
 export function idempotency(options: IdempotencyOptions<Context>): Middleware {
   const guard = new Guard(options);
-  tapBodiesFor(guard.rules);
+  tapBodiesFor(guard.ledger, guard.routes);
   return async (context, next) => {
     const { req: request, res: response } = context;
     const opening = await open(guard, {
       subject: context,
       head: headOf(request, context.originalUrl, context.params),
-      readBody: () => bodyOf(request, context.request as Parsed),
+      readBody: (maxBytes) => bodyOf(request, context.request as Parsed, maxBytes),
       request,
       response,
     });

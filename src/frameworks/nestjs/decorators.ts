@@ -1,12 +1,18 @@
-import { createParamDecorator, type ExecutionContext, SetMetadata } from '@nestjs/common';
+import {
+  applyDecorators,
+  createParamDecorator,
+  type ExecutionContext,
+  SetMetadata,
+  UseGuards,
+} from '@nestjs/common';
 import { clientOf, operationOf } from '../core/handling.js';
 import type { RouteOptions } from '../core/options.js';
-
-export const ROUTE_OPTIONS = 'retrysafe:route';
+import { ROUTE_OPTIONS } from './interceptor.js';
+import { PlacementCheck } from './placement.js';
 
 /** Options for a handler or a whole controller, or `false` to leave it unprotected. */
 export function Idempotent(options: RouteOptions | false = {}): MethodDecorator & ClassDecorator {
-  return SetMetadata(ROUTE_OPTIONS, options);
+  return applyDecorators(SetMetadata(ROUTE_OPTIONS, options), UseGuards(PlacementCheck));
 }
 
 /** Gives a parameter the request's `RequestOperation`, or undefined if it has no key. */

@@ -1,7 +1,8 @@
 import type { DynamicModule, FactoryProvider } from '@nestjs/common';
-import { APP_INTERCEPTOR, MetadataScanner, ModulesContainer } from '@nestjs/core';
+import { APP_INTERCEPTOR, ModulesContainer } from '@nestjs/core';
 import type { IdempotencyOptions } from '../core/options.js';
 import { IdempotencyInterceptor } from './interceptor.js';
+import { membersOf } from './placement.js';
 
 export * from '../core/index.js';
 export { CurrentOperation, CurrentTransaction, Idempotent } from './decorators.js';
@@ -43,11 +44,7 @@ function interceptorFor(
   modules: ModulesContainer,
 ): IdempotencyInterceptor {
   const interceptor = new IdempotencyInterceptor(options);
-  const scanner = new MetadataScanner();
-  for (const { metatype } of [...modules.values()].flatMap(({ controllers }) => [...controllers.values()])) {
-    if (!metatype) continue;
-    for (const name of scanner.getAllMethodNames(metatype.prototype))
-      interceptor.routeOf(metatype, metatype.prototype[name]);
-  }
+  for (const { owner, handler, isOfController } of membersOf(modules))
+    if (isOfController) interceptor.routeOf(owner, handler);
   return interceptor;
 }

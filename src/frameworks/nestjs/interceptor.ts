@@ -9,7 +9,9 @@ import { tapBodiesFor } from '../node/body-tap.js';
 import { listOf } from '../node/headers.js';
 import { bodyOf, type Parsed } from '../node/request-body.js';
 import { answerInstead, headOf, open } from '../node/serve.js';
-import { ROUTE_OPTIONS } from './decorators.js';
+
+/** The metadata that `@Idempotent()` sets. */
+export const ROUTE_OPTIONS = 'retrysafe:route';
 
 /** Express extends Node's objects, and Fastify holds them as `raw`. */
 type PlatformRequest = IncomingMessage &
@@ -26,7 +28,7 @@ export class IdempotencyInterceptor<Request extends object = object> implements 
 
   constructor(options: IdempotencyOptions<Request>) {
     this.#guard = new Guard(options);
-    tapBodiesFor(this.#guard.rules);
+    tapBodiesFor(this.#guard.ledger, this.#guard.routes);
   }
 
   /**
@@ -39,7 +41,7 @@ export class IdempotencyInterceptor<Request extends object = object> implements 
     if (own && !this.#routes.has(own)) {
       const route = this.#guard.route(own, `${controller.name}.${handler.name}`);
       this.#routes.set(own, route);
-      tapBodiesFor([route.rules]);
+      tapBodiesFor(this.#guard.ledger, [route]);
     }
     return own && this.#routes.get(own);
   }
@@ -53,7 +55,7 @@ export class IdempotencyInterceptor<Request extends object = object> implements 
       subject,
       head: headOf(request, subject.originalUrl, subject.params),
       route,
-      readBody: () => bodyOf(request, subject),
+      readBody: (maxBytes) => bodyOf(request, subject, maxBytes),
       request,
       response,
       outerHeaders: () => listOf(reply.getHeaders() as OutgoingHttpHeaders),

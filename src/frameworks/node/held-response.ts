@@ -1,6 +1,7 @@
 import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { bufferOf } from '../../base/bytes.js';
-import { type HttpResponse, MAX_BODY_BYTES } from '../../http/messages.js';
+import { isA } from '../../base/realms.js';
+import { type HttpResponse, MAX_RESPONSE_BYTES } from '../../http/messages.js';
 import { dropRestOfUpload, joined } from '../../http/node-io.js';
 import { headersOn, setGiven, setHead } from './headers.js';
 
@@ -88,9 +89,9 @@ export class HeldResponse {
   #write([chunk, encoding, last]: unknown[]): boolean {
     const callback = typeof encoding === 'function' ? encoding : last;
     // Once called back, the writer may use its buffer again.
-    this.#take(callback && chunk instanceof Uint8Array ? Buffer.from(chunk) : chunk, encoding);
+    this.#take(callback && isA(chunk, 'Uint8Array') ? Buffer.from(chunk) : chunk, encoding);
     if (typeof callback === 'function') process.nextTick(callback);
-    if (this.#bytes > MAX_BODY_BYTES) this.#answer();
+    if (this.#bytes > MAX_RESPONSE_BYTES) this.#answer();
     return this.#phase !== 'concluding';
   }
 
@@ -114,7 +115,7 @@ export class HeldResponse {
 
   #take(chunk: unknown, encoding: unknown): void {
     if (this.#ended || this.#phase === 'dropping') return;
-    if (typeof chunk !== 'string' && !(chunk instanceof Uint8Array))
+    if (typeof chunk !== 'string' && !isA(chunk, 'Uint8Array'))
       throw new TypeError('A response takes a string, a Buffer or a Uint8Array.');
     this.#begin();
     if (chunk.length === 0) return;
@@ -130,7 +131,7 @@ export class HeldResponse {
     if (this.#phase !== 'holding' || !this.#head) return;
     const { status, headers } = this.#head;
     const body = joined(this.#chunks.splice(0));
-    const whole = body.length <= MAX_BODY_BYTES;
+    const whole = body.length <= MAX_RESPONSE_BYTES;
     this.#conclude(() => this.#keeper.answered({ status, headers, body }, whole), whole ? undefined : body);
   }
 

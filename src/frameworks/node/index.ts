@@ -4,7 +4,7 @@ import { Guard } from '../core/guard.js';
 import type { IdempotencyOptions } from '../core/options.js';
 import { tapBodiesFor } from './body-tap.js';
 import { bodyOf, type Parsed } from './request-body.js';
-import { answer, headOf, type Opening, open } from './serve.js';
+import { answer, headOf, type NodeDecision, open } from './serve.js';
 
 export * from '../core/index.js';
 
@@ -17,10 +17,11 @@ export function idempotency<
   handler: (request: Request, response: Response) => unknown,
 ): (request: Request, response: Response) => Promise<void> {
   const guard = new Guard(options, handler);
-  tapBodiesFor(guard.rules);
+  tapBodiesFor(guard.ledger, guard.routes);
   return async (request, response) => {
-    const readBody = (): Promise<Buffer | undefined> => bodyOf(request, request as Parsed);
-    let opening: Opening;
+    const readBody = (maxBytes: number): Promise<Buffer | undefined> =>
+      bodyOf(request, request as Parsed, maxBytes);
+    let opening: NodeDecision;
     try {
       opening = await open(guard, { subject: request, head: headOf(request), readBody, request, response });
     } catch (cause) {

@@ -1,24 +1,25 @@
 /** The protocol on `node:http` requests and responses, which is what all but the Fetch-style frameworks have beneath. */
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { TLSSocket } from 'node:tls';
 import { decodableOnly } from '../../http/content-coding.js';
 import type { HeaderList, HttpResponse, RequestHead } from '../../http/messages.js';
 import { dropRestOfUpload } from '../../http/node-io.js';
-import type { Arrival, Guard } from '../core/guard.js';
+import type { Guard, GuardedCall } from '../core/guard.js';
 import type { Handling } from '../core/handling.js';
 import { concludeWithin, withOuterHeaders } from '../core/outer-headers.js';
-import { readyForNewMembers } from './dictionary-mode.js';
 import { concealHangUp } from './hang-up.js';
 import { headersOn, setHead } from './headers.js';
 import { HeldResponse } from './held-response.js';
+import { prepareForNewProperties } from './property-tables.js';
 
-export interface NodeCall<Subject> extends Omit<Arrival<Subject>, 'isClientGone'> {
+export interface NodeCall<Subject> extends Omit<GuardedCall<Subject>, 'isClientGone'> {
   request: IncomingMessage;
   response: ServerResponse;
   /** The headers set so far, if the framework keeps them elsewhere than on the response. */
   outerHeaders?: (() => HeaderList) | undefined;
 }
 
-export type Opening =
+export type NodeDecision =
   | { type: 'pass' }
   | { type: 'answer'; response: HttpResponse }
   /** The handler may run. Its answer will be seen to, however it is given. */
@@ -31,6 +32,7 @@ export function headOf(request: IncomingMessage, url = request.url, params?: unk
     method,
     url: url ?? '/',
     headers: authority === undefined ? headers : { host: authority as string, ...headers },
+    secure: (request.socket as TLSSocket | undefined)?.encrypted,
     params: params as RequestHead['params'],
   };
 }
@@ -38,7 +40,7 @@ export function headOf(request: IncomingMessage, url = request.url, params?: unk
 export async function open<Subject extends object>(
   guard: Guard<Subject>,
   call: NodeCall<Subject>,
-): Promise<Opening> {
+): Promise<NodeDecision> {
   const { subject, head, route, readBody, request, response } = call;
   const { socket } = request;
   const isClientGone = (): boolean => socket?.destroyed || socket?.readableEnded;
@@ -54,10 +56,10 @@ export async function open<Subject extends object>(
       response: await handling.failed('The client hung up before the handler began.'),
     };
   }
-  readyForNewMembers(request, response);
   const accepted = request.headers['accept-encoding'];
   if (accepted) request.headers['accept-encoding'] = decodableOnly(accepted);
 
+  prepareForNewProperties(request, response);
   const before = call.outerHeaders?.() ?? headersOn(response);
   const held = new HeldResponse(response, {
     answered: (answer, whole) => concludeWithin(before, answer, (own) => handling.answered(own, whole)),

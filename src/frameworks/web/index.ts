@@ -3,6 +3,7 @@ import { Guard } from '../core/guard.js';
 import type { IdempotencyOptions } from '../core/options.js';
 import { bodyOf } from './bodies.js';
 import { conclude, headOf, responseOf } from './serve.js';
+import { answerIn, isResponse } from './thrown-answers.js';
 
 export * from '../core/index.js';
 
@@ -17,7 +18,7 @@ export function idempotency<Subject extends Request = Request, Rest extends unkn
     const decision = await guard.decide({
       subject: request,
       head: headOf(request, params && (await params)),
-      readBody: () => bodyOf(request),
+      readBody: (maxBytes) => bodyOf(request, maxBytes),
       isClientGone: () => request.signal.aborted,
     });
     if (decision.type === 'pass') return handler(request, ...rest);
@@ -29,17 +30,10 @@ export function idempotency<Subject extends Request = Request, Rest extends unkn
       if (!isResponse(answer)) throw new TypeError('The handler must return a Response.');
       return await conclude(handling, answer);
     } catch (thrown) {
-      // Some frameworks answer with a response that is thrown.
-      if (isResponse(thrown)) return conclude(handling, thrown);
+      const answer = answerIn(thrown);
+      if (answer) return conclude(handling, answer);
       handling.threw(thrown);
       return responseOf(await handling.failed('The handler failed.', thrown));
     }
   };
-}
-
-/** Not `instanceof`, since servers replace the global class with their own. */
-function isResponse(value: unknown): value is Response {
-  return (
-    typeof (value as Response | undefined)?.arrayBuffer === 'function' && (value as Response).status >= 200
-  );
 }

@@ -2,17 +2,17 @@
 import { type HeaderList, type HttpResponse, type RequestHead, withoutHeaders } from '../../http/messages.js';
 import type { Handling } from '../core/handling.js';
 import { concludeWithin, withOuterHeaders } from '../core/outer-headers.js';
-import { type Reading, readAnswer, rejoined } from './bodies.js';
+import { type BodyStart, readAnswer, rejoined } from './bodies.js';
 
 const BODILESS = new Set([204, 205, 304]);
 /** The server frames the body anew. */
 const FRAMING = new Set(['content-length', 'transfer-encoding']);
 
 export function headOf({ method, url, headers }: Request, params?: RequestHead['params']): RequestHead {
-  const { host, pathname, search } = new URL(url);
+  const { protocol, host, pathname, search } = new URL(url);
   const fields: RequestHead['headers'] = { host };
   for (const [name, value] of headers) fields[name] = value;
-  return { method, url: pathname + search, headers: fields, params };
+  return { method, url: pathname + search, headers: fields, params, secure: protocol === 'https:' };
 }
 
 /** A replay or a refusal, under the headers that outer layers have set. */
@@ -30,7 +30,7 @@ export async function conclude(
   answer: Response,
   outer: HeaderList = [],
 ): Promise<Response> {
-  let reading: Reading;
+  let reading: BodyStart;
   try {
     reading = await readAnswer(answer, handling);
   } catch (cause) {

@@ -1,5 +1,4 @@
-import { invalid } from '../../base/errors.js';
-import { assertMembers } from '../../base/members.js';
+import { callback, delay, httpUrl, objectOrFunction, readOptions, wholeNumber } from '../../base/options.js';
 import { createFetch } from '../../fetch/create-fetch.js';
 import type { FetchOptions } from '../../fetch/options.js';
 import type { OutgoingEvent, Publisher } from '../outbox/publisher.js';
@@ -21,19 +20,16 @@ export function httpPublisher(
   url: string | URL | ((event: OutgoingEvent) => string | URL),
   options: HttpPublisherOptions = {},
 ): Publisher {
-  if (typeof url !== 'function' && !(/^https?:\/\//i.test(String(url)) && URL.canParse(String(url))))
-    throw invalid(
-      'httpPublisher needs a URL that starts with http:// or https://, or a function that gives one.',
-    );
-  assertMembers('httpPublisher', options, [
-    'headers',
-    'concurrency',
-    'attempts',
-    'timeout',
-    'deadline',
-    'fetch',
-  ]);
-  // Short, since the relay tries again anyway, and within the relay's own timeout.
+  if (typeof url !== 'function') httpUrl(url, "httpPublisher's first argument, unless it is a function,");
+  readOptions('httpPublisher', options, {
+    headers: objectOrFunction,
+    concurrency: wholeNumber(1, 10_000),
+    attempts: wholeNumber(1),
+    timeout: delay,
+    deadline: delay,
+    fetch: callback(),
+  });
+  // The defaults are short, since the relay tries again anyway, and they fit within the relay's own timeout.
   const { headers: more, concurrency = 16, attempts = 2, timeout = '10s', deadline = '25s', fetch } = options;
   const send = createFetch({ idempotencyKeys: true, attempts, timeout, deadline, fetch });
   return {
@@ -41,16 +37,14 @@ export function httpPublisher(
     async publish(event) {
       const headers = new Headers(event.headers);
       headers.set(TOPIC_HEADER, event.topic);
-      for (const [name, value] of Object.entries(
-        (typeof more === 'function' ? await more(event) : more) ?? {},
-      ))
-        headers.set(name, value);
+      const added = typeof more === 'function' ? await more(event) : more;
+      for (const [name, value] of Object.entries(added ?? {})) headers.set(name, value);
       const response = await send(typeof url === 'function' ? url(event) : url, {
         method: 'POST',
         headers,
         body: event.body,
         idempotencyKey: event.id,
-        // Following one would turn the POST into a GET, whose 200 would pass for delivery.
+        // Following a redirect would turn the POST into a GET, whose 200 would pass for delivery.
         redirect: 'manual',
       });
       await response.body?.cancel();

@@ -1,19 +1,19 @@
 /** NATS JetStream, through `@nats-io/jetstream`. */
 import { invalid } from '../../base/errors.js';
-import { assertMembers } from '../../base/members.js';
+import { callback, flag, readOptions } from '../../base/options.js';
 import { expectClient } from '../../sql/drivers.js';
 import { headersOf } from '../headers.js';
 import type { Delivery } from '../inbox/message.js';
-import type { Sink, Source } from '../inbox/source.js';
-import { assertFunction } from '../options.js';
+import { type Source, withHeartbeat } from '../inbox/source.js';
 import type { Publisher } from '../outbox/publisher.js';
+import { digestOf } from './wire.js';
 
 const DEFAULT_ACK_WAIT_NS = 30e9;
 
 interface NatsMessage {
   subject: string;
   data: Uint8Array;
-  seq: number;
+  redelivered: boolean;
   headers?: Iterable<[string, string[]]>;
   ack(): void;
   nak(): void;
@@ -32,6 +32,7 @@ export interface NatsConsumer {
   info(): Promise<{ config: NatsConfig }>;
   consume(options: {
     callback: (message: NatsMessage) => void;
+    abort_on_missing_resource: boolean;
   }): Promise<{ close(): Promise<unknown>; closed(): Promise<unknown> }>;
 }
 
@@ -46,31 +47,30 @@ export interface NatsSourceOptions {
 
 export function natsSource(consumer: NatsConsumer, options: NatsSourceOptions = {}): Source {
   expectClient('natsSource', 'what js.consumers.get resolves to', consumer, 'consume');
-  assertMembers('natsSource', options, ['ordered']);
+  readOptions('natsSource', options, { ordered: flag });
   return {
     async open(sink) {
       const { config } = await consumer.info();
       assertSafe(config, options);
-      const inHand = new Map<number, NatsMessage>();
+      const heartbeatMs = (config.ack_wait ?? DEFAULT_ACK_WAIT_NS) / 3e6;
+      const givenBack: NatsMessage[] = [];
+      const receive = async (message: NatsMessage): Promise<void> => {
+        const answer = sink.deliver(deliveryOf(message));
+        if (await withHeartbeat(answer, heartbeatMs, () => message.working())) message.ack();
+        else givenBack.push(message);
+      };
       const messages = await consumer.consume({
-        callback: (message) => void receive(sink, inHand, message).catch((error) => sink.warn(error)),
+        callback: (message) => void receive(message).catch((error) => sink.broke(error)),
+        // By default the client waits in silence for a consumer or a stream that was deleted.
+        abort_on_missing_resource: true,
       });
       void messages
         .closed()
         .then((error) => sink.broke(error ?? new Error('the subscription to NATS has closed.')));
-      const tellAll = (word: 'working' | 'nak'): void => {
-        try {
-          for (const message of inHand.values()) message[word]();
-        } catch (error) {
-          sink.broke(error);
-        }
-      };
-      const timer = setInterval(tellAll, (config.ack_wait ?? DEFAULT_ACK_WAIT_NS) / 3e6, 'working');
       return {
         async close() {
-          clearInterval(timer);
           await messages.close();
-          tellAll('nak');
+          for (const message of givenBack) message.nak();
           // An acknowledgement is only written to a buffer. An answer to a later request shows that it has arrived.
           await consumer.info();
         },
@@ -79,17 +79,10 @@ export function natsSource(consumer: NatsConsumer, options: NatsSourceOptions = 
   };
 }
 
-async function receive(sink: Sink, inHand: Map<number, NatsMessage>, message: NatsMessage): Promise<void> {
-  inHand.set(message.seq, message);
-  if (!(await sink.deliver(deliveryOf(message)))) return;
-  inHand.delete(message.seq);
-  message.ack();
-}
-
-/** Not the sequence number, which starts again with a new stream and misses a producer's resend. */
-function deliveryOf({ subject, data, headers: own = [] }: NatsMessage): Delivery {
+/** The id is not the sequence number, which starts again with a new stream and misses a producer's resend. */
+function deliveryOf({ subject, data, redelivered, headers: own = [] }: NatsMessage): Delivery {
   const headers = headersOf(own);
-  return { id: headers['nats-msg-id'], topic: subject, headers, body: data };
+  return { id: headers['nats-msg-id'], topic: subject, headers, body: data, redelivered };
 }
 
 function assertSafe(config: NatsConfig, { ordered }: NatsSourceOptions): void {
@@ -106,7 +99,7 @@ function assertSafe(config: NatsConfig, { ordered }: NatsSourceOptions): void {
   }
 }
 
-/** `headers` is the function that `@nats-io/transport-node` exports. The event's id is the `Nats-Msg-Id`. */
+/** `headers` is the function that `@nats-io/transport-node` exports. */
 export function natsPublisher<Headers extends { set(name: string, value: string): void }>(
   js: JetStream<NoInfer<Headers>>,
   headers: () => Headers,
@@ -117,7 +110,7 @@ export function natsPublisher<Headers extends { set(name: string, value: string)
     'consumers' in Object(js) && js,
     'publish',
   );
-  assertFunction("natsPublisher's second argument, the `headers` of @nats-io/transport-node,", headers);
+  callback()(headers, "natsPublisher's second argument, the `headers` of @nats-io/transport-node,");
   return {
     async publish(event) {
       // In the protocol, a space ends the subject.
@@ -125,9 +118,9 @@ export function natsPublisher<Headers extends { set(name: string, value: string)
       const own = headers();
       for (const [name, value] of Object.entries(event.headers)) own.set(name, value);
       return js
-        .publish(event.topic, event.body, { msgID: event.id, headers: own })
+        .publish(event.topic, event.body, { msgID: digestOf(event), headers: own })
         .catch((cause: unknown) => {
-          // The client says this whenever nothing answers.
+          // The client gives this error whenever nothing answers, even if JetStream is enabled.
           if ((cause as Error).name !== 'JetStreamNotEnabled') throw cause;
           throw new Error(`no stream takes the subject "${event.topic}"`, { cause });
         });

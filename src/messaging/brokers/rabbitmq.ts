@@ -1,13 +1,12 @@
 /** RabbitMQ, through amqplib. */
 
-import { systemClock, TIMED_OUT, within } from '../../base/clock.js';
-import { assertMembers } from '../../base/members.js';
-import { assertName } from '../../ledger/identity.js';
+import { TIMED_OUT, within } from '../../base/clock.js';
+import { anyText, readOptions, required, text, wholeNumber } from '../../base/options.js';
+import { systemClock } from '../../base/system-clock.js';
 import { expectClient } from '../../sql/drivers.js';
-import { CONTENT_TYPE, headersOf } from '../headers.js';
+import { CONTENT_ENCODING, CONTENT_TYPE, headersOf } from '../headers.js';
 import type { Delivery } from '../inbox/message.js';
-import type { Source } from '../inbox/source.js';
-import { readCount } from '../options.js';
+import { deliveryCount, type Source } from '../inbox/source.js';
 import type { OutgoingEvent, Publisher } from '../outbox/publisher.js';
 
 /** A connection that is recovering has its callers wait, and through a long outage they would pile up. */
@@ -15,8 +14,14 @@ const CHANNEL_WAIT_MS = 5000;
 
 interface AmqpMessage {
   content: Buffer;
-  fields: { routingKey: string };
-  properties: { messageId?: string; type?: string; contentType?: string; headers?: Record<string, unknown> };
+  fields: { routingKey: string; redelivered?: boolean };
+  properties: {
+    messageId?: string;
+    type?: string;
+    contentType?: string;
+    contentEncoding?: string;
+    headers?: Record<string, unknown>;
+  };
 }
 
 interface AmqpChannel {
@@ -24,9 +29,6 @@ interface AmqpChannel {
   on(event: 'error', listener: (error: Error) => void): unknown;
   on(event: 'return', listener: (message: AmqpMessage) => void): unknown;
   close(): Promise<void>;
-}
-
-interface ConsumingChannel extends AmqpChannel {
   prefetch(count: number): Promise<unknown>;
   consume(queue: string, onMessage: (message: AmqpMessage | null) => void): Promise<unknown>;
   ack(message: never): void;
@@ -44,7 +46,7 @@ interface ConfirmChannel extends AmqpChannel {
 
 /** What amqplib's `connect` gives. Connect with `{ recovery: true }`, to outlive a restart of the broker. */
 export interface AmqpConnection {
-  createChannel(): Promise<ConsumingChannel>;
+  createChannel(): Promise<AmqpChannel>;
   createConfirmChannel(): Promise<ConfirmChannel>;
 }
 
@@ -52,6 +54,8 @@ export interface RabbitSourceOptions {
   queue: string;
   /** The most unacknowledged messages. Default 500. */
   prefetch?: number;
+  /** A quorum queue's `delivery-limit`, which AMQP cannot ask for. Default 20, as in RabbitMQ 4. */
+  deliveryLimit?: number;
 }
 
 export interface RabbitPublisherOptions {
@@ -62,9 +66,15 @@ export interface RabbitPublisherOptions {
 /** Consumes a queue, on a channel of its own. Order needs one consumer at a time: `x-single-active-consumer`. */
 export function rabbitSource(connection: AmqpConnection, options: RabbitSourceOptions): Source {
   expectClient('rabbitSource', 'a connection of amqplib, not a channel', connection, 'createChannel');
-  assertName('queue', options?.queue);
-  assertMembers('rabbitSource', options, ['queue', 'prefetch']);
-  const prefetch = readCount('prefetch', options.prefetch ?? 500, 65_535);
+  const {
+    queue,
+    prefetch = 500,
+    deliveryLimit = 20,
+  } = readOptions('rabbitSource', options, {
+    queue: required(text),
+    prefetch: wholeNumber(1, 65_535),
+    deliveryLimit: wholeNumber(1),
+  });
   return {
     async open(sink) {
       const channel = await connection.createChannel();
@@ -75,32 +85,33 @@ export function rabbitSource(connection: AmqpConnection, options: RabbitSourceOp
         sink.broke(new Error('the channel to RabbitMQ has closed.'));
       });
       const receive = async (message: AmqpMessage | null): Promise<void> => {
-        if (!message)
-          return sink.broke(new Error(`RabbitMQ has cancelled the consumer of ${options.queue}.`));
-        if ((await sink.deliver(deliveryOf(message))) && isOpen) channel.ack(message as never);
+        if (!message) return sink.broke(new Error(`RabbitMQ has cancelled the consumer of ${queue}.`));
+        if ((await sink.deliver(deliveryOf(message, deliveryLimit))) && isOpen) channel.ack(message as never);
       };
       await channel.prefetch(prefetch);
-      await channel.consume(
-        options.queue,
-        (message) => void receive(message).catch((error) => sink.broke(error)),
-      );
+      await channel.consume(queue, (message) => void receive(message).catch((error) => sink.broke(error)));
       // Closing puts what is unacknowledged back in its place.
       return { close: async () => isOpen && channel.close() };
     },
   };
 }
 
-function deliveryOf({ content, fields, properties }: AmqpMessage): Delivery {
+function deliveryOf({ content, fields, properties }: AmqpMessage, deliveryLimit: number): Delivery {
   const headers = headersOf([
     ...Object.entries(properties.headers ?? {}),
     [CONTENT_TYPE, properties.contentType],
+    [CONTENT_ENCODING, properties.contentEncoding],
   ]);
+  // Only a quorum queue counts. On a first delivery the header may be left over from another queue.
+  const returns = fields.redelivered ? Number(headers['x-delivery-count'] ?? 0) : 0;
   return {
     id: properties.messageId,
     topic: fields.routingKey,
     type: properties.type,
     headers,
     body: content,
+    ...deliveryCount(returns + 1, deliveryLimit + 1),
+    redelivered: fields.redelivered,
   };
 }
 
@@ -112,8 +123,7 @@ export function rabbitPublisher(connection: AmqpConnection, options: RabbitPubli
     connection,
     'createConfirmChannel',
   );
-  assertMembers('rabbitPublisher', options, ['exchange']);
-  const { exchange = '' } = options;
+  const { exchange = '' } = readOptions('rabbitPublisher', options, { exchange: anyText });
   let opening: Promise<{ channel: ConfirmChannel; send: Publisher['publish'] }> | undefined;
 
   async function open(): NonNullable<typeof opening> {
@@ -136,6 +146,7 @@ export function rabbitPublisher(connection: AmqpConnection, options: RabbitPubli
           type,
           headers,
           contentType: headers[CONTENT_TYPE],
+          contentEncoding: headers[CONTENT_ENCODING],
           persistent: true,
           mandatory: true,
         };

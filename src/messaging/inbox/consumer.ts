@@ -1,8 +1,7 @@
-import { setImmediate } from 'node:timers/promises';
-import { backoffMs } from '../../base/backoff.js';
-import { systemClock, TIMED_OUT, within } from '../../base/clock.js';
-import { type Duration, parseDelay } from '../../base/duration.js';
-import { WakeUp } from '../wake-up.js';
+import { backoffMs, TIMED_OUT, within } from '../../base/clock.js';
+import type { Duration } from '../../base/duration.js';
+import { Loop } from '../../base/loop.js';
+import { readStopTimeout } from '../options.js';
 import { Queue, type QueueSettings } from './queue.js';
 import type { Source, Subscription } from './source.js';
 
@@ -12,67 +11,69 @@ const REPLAYS_EVERY_MS = 1000;
 export interface ConsumerParts extends QueueSettings {
   source: Source;
   runReplays: () => Promise<unknown>;
-  report: (error: unknown) => void;
-  isLedgerClosed: () => boolean;
+  probeDatabase: () => Promise<unknown>;
 }
 
 /** Feeds an inbox from a broker until it is stopped, and subscribes again whenever the subscription breaks. */
 export class Consumer {
   readonly #parts: ConsumerParts;
-  readonly #wakeUp = new WakeUp();
   #queue: Queue | undefined;
   #subscription: Subscription | undefined;
-  #ended: Promise<void> | undefined;
-  #stopped: Promise<void> | undefined;
+  /** Subscriptions in a row that failed to open, or broke soon after. */
+  #failures = 0;
   #isStopping = false;
+  #loop!: Loop;
+  #ended!: Promise<void>;
 
   /** @internal */
-  static async start(parts: ConsumerParts): Promise<Consumer> {
-    const consumer = new Consumer(parts);
-    await consumer.#subscribe();
-    consumer.#ended = consumer.#run();
-    return consumer;
+  constructor(parts: ConsumerParts) {
+    this.#parts = parts;
   }
 
-  private constructor(parts: ConsumerParts) {
-    this.#parts = parts;
+  /** @internal */
+  async start(): Promise<this> {
+    await this.#subscribe();
+    this.#loop = new Loop({
+      clock: this.#parts.engine.clock,
+      pass: () => this.#pass(),
+      pauseMs: () => this.#pauseMs(),
+      onError: this.#parts.report,
+      keepsAlive: true,
+    });
+    this.#ended = this.#loop.ended.then(() => this.#unsubscribe());
+    return this;
   }
 
   /**
    * Takes no more messages, and waits up to `timeout` (default 10 s) for those in hand and their acknowledgements.
    * The broker delivers the rest again.
    */
-  async stop({ timeout = '10s' }: { timeout?: Duration } = {}): Promise<void> {
-    this.#stopped ??= this.#stop(parseDelay('timeout', timeout));
-    return this.#stopped;
-  }
-
-  async #stop(timeoutMs: number): Promise<void> {
+  async stop(options: { timeout?: Duration } = {}): Promise<void> {
+    const timeoutMs = readStopTimeout(options);
     this.#isStopping = true;
     void this.#queue?.drain();
-    this.#wakeUp.wake();
-    if ((await within(systemClock, timeoutMs, this.#ended as Promise<void>)) === TIMED_OUT)
+    void this.#loop.stop();
+    if ((await within(this.#parts.engine.clock, timeoutMs, this.#ended)) === TIMED_OUT)
       void this.#queue?.close();
   }
 
-  async #run(): Promise<void> {
-    const { report, runReplays, isLedgerClosed } = this.#parts;
-    for (let failures = 0; !this.#isStopping && !isLedgerClosed(); ) {
-      if (this.#queue?.isOpen) {
-        await runReplays().catch(report);
-        await this.#wakeUp.sleep(REPLAYS_EVERY_MS);
-        if (this.#queue.isOpen) failures = 0;
-      } else {
-        await this.#unsubscribe();
-        await this.#wakeUp.sleep(backoffMs(REOPENING, ++failures, Math.random()));
-        if (!this.#isStopping) await this.#subscribe().catch(report);
-      }
-    }
-    await this.#unsubscribe();
+  #pass(): unknown {
+    if (this.#parts.engine.closing) return void this.#loop.stop();
+    // The broker counts a delivery for each message that a subscription gets, so none is opened while the database is down.
+    if (!this.#subscription) return this.#parts.probeDatabase().then(() => this.#subscribe());
+    if (!this.#queue?.isOpen) return this.#unsubscribe();
+    this.#failures = 0;
+    return this.#parts.runReplays();
+  }
+
+  #pauseMs(): number {
+    if (!this.#subscription) return backoffMs(REOPENING, ++this.#failures, this.#parts.engine.clock.random());
+    return this.#queue?.isOpen ? REPLAYS_EVERY_MS : 0;
   }
 
   /** Each subscription has a queue of its own, which is empty before the next begins: redeliveries must not be overtaken. */
   async #subscribe(): Promise<void> {
+    if (this.#isStopping) return;
     const { source, report } = this.#parts;
     const queue = new Queue(this.#parts);
     this.#queue = queue;
@@ -84,7 +85,7 @@ export class Consumer {
           if (!queue.isOpen) return;
           void queue.close();
           report(error);
-          this.#wakeUp.wake();
+          if (this.#subscription) this.#loop?.wake();
         },
         get isClosing() {
           return !queue.isOpen;
@@ -99,7 +100,7 @@ export class Consumer {
   async #unsubscribe(): Promise<void> {
     await this.#queue?.drain();
     // Lets the source act on the last answers.
-    await setImmediate();
+    await new Promise<void>((next) => this.#parts.engine.clock.soon(next));
     await this.#subscription?.close().catch(this.#parts.report);
     this.#subscription = undefined;
   }

@@ -1,6 +1,6 @@
 import { invalid } from '../../base/errors.js';
-import type { Operation } from '../../ledger/operation.js';
-import { assertFunction } from '../options.js';
+import { callback } from '../../base/options.js';
+import type { Operation } from '../../ledger/front.js';
 import type { Message } from './message.js';
 
 /** Writes through `tx`, and does nothing else: if its transaction is rolled back, it is called again. */
@@ -24,7 +24,7 @@ export type Handler<Client, Payload> =
 export function inBulk<Client = unknown, Payload = unknown>(
   bulk: InBulk<Client, Payload>['bulk'],
 ): InBulk<Client, Payload> {
-  assertFunction("inBulk's argument", bulk);
+  callback()(bulk, "inBulk's argument");
   return { bulk };
 }
 
@@ -33,7 +33,7 @@ export function inBulk<Client = unknown, Payload = unknown>(
  * and after a throw or a crash only if the consumer's check, or an operator, says that it was not applied.
  */
 export function elsewhere<Payload = unknown>(effect: Elsewhere<Payload>['effect']): Elsewhere<Payload> {
-  assertFunction("elsewhere's argument", effect);
+  callback()(effect, "elsewhere's argument");
   return { effect };
 }
 

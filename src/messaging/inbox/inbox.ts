@@ -1,13 +1,14 @@
+import { onceUnlessFailed } from '../../base/activity.js';
 import { sleep } from '../../base/clock.js';
 import { invalid } from '../../base/errors.js';
-import { assertMembers } from '../../base/members.js';
+import { callback, readOptions, wholeNumber } from '../../base/options.js';
 import { Database } from '../database.js';
-import { assertFunction, readCount } from '../options.js';
-import { Batch, type BatchOptions, MAX_A_TRANSACTION } from './batch.js';
+import { type Batch, MAX_PER_TRANSACTION, tryBatch } from './batch.js';
 import { Consumer } from './consumer.js';
-import { Failures } from './failures.js';
+import { CrashWatch } from './crashes.js';
+import { Failures, removeFailure } from './failures.js';
 import { functionOf, type Handler } from './handler.js';
-import type { Delivery } from './message.js';
+import { type Delivery, keyOf } from './message.js';
 import { inboxSchema } from './migrations.js';
 import {
   type InboxOptions,
@@ -17,7 +18,6 @@ import {
   readInboxOptions,
 } from './options.js';
 import { ParkedMessages } from './parked.js';
-import { Setbacks } from './setbacks.js';
 import type { Source } from './source.js';
 
 /** How long `handle` waits for a copy of its message that is being handled elsewhere. */
@@ -38,31 +38,33 @@ export function createInbox<Payload = unknown, Client = unknown>(
   options: InboxOptions<Client, Payload>,
 ): Inbox<Client, Payload>;
 export function createInbox(options: InboxOptions): Inbox {
-  return new Inbox(new Database(options, inboxSchema), options);
+  return new Inbox(options);
 }
 
 export class Inbox<Client = unknown, Payload = unknown> {
-  /** This consumer's. */
+  /** The messages that this consumer has parked. */
   readonly parked: ParkedMessages;
   readonly #settings: InboxSettings;
+  readonly #database: Database;
   readonly #failures: Failures;
-  readonly #setbacks: Setbacks;
-  readonly #migrate: () => Promise<void>;
-  #migrated: Promise<void> | undefined;
+  readonly #crashes: CrashWatch;
+  /** When the pause of each rescued message that has failed ends, by its parked id. */
+  #pausedUntil = new Map<string, number>();
+  readonly #ready = onceUnlessFailed(() => this.#database.migrate(this.#settings.migrate));
   #consuming: unknown;
 
   /** @internal */
-  constructor(database: Database, options: InboxOptions) {
+  constructor(options: InboxOptions) {
     this.#settings = readInboxOptions(options);
-    this.#failures = new Failures(database);
-    this.#setbacks = new Setbacks(this.#settings, this.#failures);
-    this.#migrate = () => database.migrate(options.migrate);
-    this.parked = new ParkedMessages(database, options.consumer);
+    this.#database = new Database(options, inboxSchema);
+    this.#failures = new Failures(this.#settings, this.#database);
+    this.#crashes = new CrashWatch(this.#settings, this.#database);
+    this.parked = new ParkedMessages(this.#database, options.consumer);
   }
 
   /**
-   * One try at a message. Acknowledge it when this resolves. If this rejects, have it delivered again: the pause that
-   * its failure has earned is already over. The try that uses up its attempts parks it, and resolves.
+   * One try at a message. Acknowledge it when this resolves. If this rejects, have it delivered again: it has already
+   * waited for the backoff. The try that uses up its attempts parks it, and resolves.
    */
   async handle<Own extends Payload = Payload>(
     message: Delivery<Own>,
@@ -71,7 +73,8 @@ export class Inbox<Client = unknown, Payload = unknown> {
     const { policy, transaction, ledger } = this.#settings;
     // In an ORM's transaction, waiting would hold its connection.
     const waiting = { ...policy, waitMs: transaction ? 0 : WAIT_FOR_COPY_MS };
-    const [outcome] = await this.#handle([message], handler, { policy: waiting, throwsBack: true });
+    const settings = { ...this.#settings, policy: waiting };
+    const [outcome] = await this.#handle([message], handler, { settings, throwsIfInvalid: true });
     if (outcome?.type !== 'failed') return outcome as { type: 'handled' };
     await sleep(ledger.engine.clock, outcome.retryInMs);
     throw outcome.error;
@@ -92,13 +95,16 @@ export class Inbox<Client = unknown, Payload = unknown> {
     handler: Handler<Client, Own>,
     options: ConsumeOptions = {},
   ): Promise<Consumer> {
-    assertFunction('The source\'s "open"', source?.open);
+    callback()(source?.open, 'The source\'s "open"');
     const own = functionOf(handler);
-    assertMembers('consume', options, ['batch', 'concurrency']);
+    const read = readOptions('consume', options, {
+      batch: wholeNumber(1, MAX_PER_TRANSACTION),
+      concurrency: wholeNumber(1, 1000),
+    });
     const { consumer, emit, ledger } = this.#settings;
     const isTransactional = !('effect' in handler);
-    const batch = isTransactional ? readCount('batch', options.batch ?? 100, MAX_A_TRANSACTION) : 1;
-    const concurrency = readCount('concurrency', options.concurrency ?? (isTransactional ? 1 : 16), 1000);
+    const batch = isTransactional ? (read.batch ?? 100) : 1;
+    const concurrency = read.concurrency ?? (isTransactional ? 1 : 16);
     if (own !== (this.#consuming ??= own)) {
       throw invalid(
         `${consumer} has another handler already, which could get this one's replays. Give each handler its own consumer.`,
@@ -106,7 +112,8 @@ export class Inbox<Client = unknown, Payload = unknown> {
     }
     await this.#ready();
     const report = (error: unknown): void => emit({ type: 'error', consumer, error });
-    return Consumer.start({
+    return new Consumer({
+      engine: ledger.engine,
       source,
       batch,
       concurrency,
@@ -114,40 +121,56 @@ export class Inbox<Client = unknown, Payload = unknown> {
       handle: (deliveries) =>
         this.#handle(deliveries, handler).catch((error: unknown) => {
           report(error);
-          const outcome = this.#setbacks.wait(error);
+          const outcome = this.#failures.wait(error);
           return deliveries.map(() => outcome);
         }),
+      probeDatabase: () => this.#crashes.probe(),
       runReplays: () => this.runReplays(handler),
-      isLedgerClosed: () => ledger.engine.closing,
-    });
+    }).start();
   }
 
   /** Tries the parked messages whose replay has been asked for, and resolves to the outcomes. `consume` does so by itself. */
   async runReplays<Own extends Payload = Payload>(handler: Handler<Client, Own>): Promise<InboxOutcome[]> {
     const outcomes: InboxOutcome[] = [];
+    const { clock } = this.#settings.ledger.engine;
+    const pausedUntil = new Map<string, number>();
+    const heldKeys = new Set<string | undefined>();
     for await (const { id, message } of this.parked.list({ replaying: true })) {
-      const outcome = (await this.#handle([message], handler, { parkedId: id }))[0] as InboxOutcome;
-      if (outcome.type === 'handled' || outcome.type === 'duplicate') await this.#failures.remove(id);
-      outcomes.push(outcome);
+      // A message that was rescued from its broker's delivery limit keeps its backoff, and the order of its key.
+      const isRescued = message?.nearLimit === true;
+      const key = isRescued ? keyOf(message) : undefined;
+      if (key !== undefined && heldKeys.has(key)) continue;
+      let until = this.#pausedUntil.get(id);
+      if (until === undefined || until <= clock.now()) {
+        const delivery = isRescued ? { ...message, nearLimit: false } : message;
+        const outcome = (
+          await this.#handle([delivery], handler, { parkedId: id, isRescued })
+        )[0] as InboxOutcome;
+        if (outcome.type === 'handled' || outcome.type === 'duplicate')
+          await removeFailure(this.#database, id);
+        outcomes.push(outcome);
+        if (!isRescued || outcome.type !== 'failed') continue;
+        until = clock.now() + outcome.retryInMs;
+      }
+      pausedUntil.set(id, until);
+      heldKeys.add(key);
     }
+    this.#pausedUntil = pausedUntil;
     return outcomes;
   }
 
   async #handle<Own>(
     deliveries: readonly Delivery[],
     handler: Handler<Client, Own>,
-    options: BatchOptions = {},
+    options: Partial<Batch> = {},
   ): Promise<InboxOutcome[]> {
     functionOf(handler);
     await this.#ready();
-    const batch = new Batch(this.#settings, this.#setbacks, deliveries, options);
-    return this.#settings.ledger.use((engine) => batch.handle(engine, handler as Handler<unknown, unknown>));
-  }
-
-  #ready(): Promise<void> {
-    return (this.#migrated ??= this.#migrate().catch((error: unknown) => {
-      this.#migrated = undefined;
-      throw error;
-    }));
+    const batch = { settings: this.#settings, failures: this.#failures, deliveries, ...options };
+    return this.#settings.ledger.use((engine) =>
+      this.#crashes.watch(batch, (some) =>
+        tryBatch(engine, { ...batch, deliveries: some }, handler as Handler<unknown, unknown>),
+      ),
+    );
   }
 }

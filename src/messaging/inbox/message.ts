@@ -1,9 +1,17 @@
 import { bufferOf } from '../../base/bytes.js';
-import { invalid, messageOf } from '../../base/errors.js';
-import { parseExactJson } from '../../base/exact-json.js';
+import { invalid, messageOf, unlessThrown } from '../../base/errors.js';
 import { decodeValue, encodeValue } from '../../base/value-codec.js';
-import { assertName } from '../../ledger/identity.js';
-import { CONTENT_TYPE, ID_HEADER, KEY_HEADER, type MessageHeaders, TYPE_HEADER } from '../headers.js';
+import { assertName, readScope } from '../../ledger/front.js';
+import {
+  BODY_HEADER,
+  headersOf,
+  ID_HEADER,
+  KEY_HEADER,
+  type MessageHeaders,
+  PACKED_HEADER,
+  TYPE_HEADER,
+} from '../headers.js';
+import { decodeBody } from './body.js';
 
 /** A message as it arrives: with a `payload`, or with a `body` to decode. */
 export interface Delivery<Payload = unknown> {
@@ -18,57 +26,73 @@ export interface Delivery<Payload = unknown> {
   topic?: string;
   type?: string;
   headers?: MessageHeaders;
+  /** The broker has delivered it before, perhaps to a process that it crashed. */
+  redelivered?: boolean;
+  /** The broker will soon stop delivering it. The inbox then stores it, and tries it as a replay. */
+  nearLimit?: boolean;
 }
 
 /** A message as a handler gets it. */
-export interface Message<Payload = unknown> extends Delivery<Payload> {
+export interface Message<Payload = unknown> extends Omit<Delivery<Payload>, 'redelivered' | 'nearLimit'> {
   id: string;
   payload: Payload;
   headers: MessageHeaders;
 }
 
-export interface Reading<Payload> {
+export interface MessageReaders<Payload> {
   /** Finds the id, for messages that have it elsewhere than in the outbox's header or the broker's own field. */
   id?: (message: Omit<Message<Payload>, 'id'> & { id?: string }) => string | undefined;
-  /** Makes the payload of a body. By default JSON, unless `content-type` says otherwise: then text or bytes. */
+  /** Makes the payload of a body, which it gets as it was sent. By default the headers decide: JSON, text or bytes. */
   decode?: (body: Buffer, delivery: Delivery) => Payload;
 }
 
-const UTF8 = new TextDecoder('utf-8', { fatal: true });
-/** No number with fewer digits is rounded, unless its exponent is huge. */
-const LONG_NUMBER = /\d(?:[\d.]{15}|[eE][+-]?\d{3})/;
-
 export function readMessage<Payload>(
-  delivery: Delivery<Payload>,
-  reading: Reading<Payload>,
+  arrived: Delivery<Payload>,
+  readers: MessageReaders<Payload>,
 ): Message<Payload> {
-  if (typeof delivery !== 'object' || delivery === null) throw invalid('A message is { id, payload }.');
-  const { body, scope, topic, headers = {} } = delivery;
-  const message = {
+  if (typeof arrived !== 'object' || arrived === null) throw invalid('A message is { id, payload }.');
+  const delivery = unpacked(arrived);
+  const { body, topic, headers = {} } = delivery;
+  const message: Omit<Message<Payload>, 'id'> & { id?: string } = {
     id: headers[ID_HEADER] ?? delivery.id,
     payload: (body === undefined || 'payload' in delivery
       ? delivery.payload
-      : payloadOf(delivery, reading)) as Payload,
+      : payloadOf(delivery, readers)) as Payload,
     key: keyOf(delivery),
     type: headers[TYPE_HEADER] ?? delivery.type,
     body,
-    scope,
     topic,
     headers,
   };
-  if (reading.id) message.id = reading.id(message);
+  if ('scope' in delivery) message.scope = readScope(delivery);
+  if (readers.id) message.id = readers.id(message);
   if (message.id === undefined || message.id === null || message.id === '') {
     throw invalid(
       'The message has no id, so a redelivery could not be told from a new message. Have its producer set one, or give the inbox an "id" function.',
     );
   }
   assertName("A message's id", message.id);
-  if (scope) assertName("A message's scope", scope);
   return message as Message<Payload>;
 }
 
-/** Gives `message` the first time. A handler may have changed it since, so after that it is made anew if need be. */
-export function untouched(message: Message, delivery: Delivery, reading: Reading<unknown>): () => Message {
+/** Undoes what a publisher did to fit the message into its broker. */
+function unpacked<Payload>(delivery: Delivery<Payload>): Delivery<Payload> {
+  if (!delivery.headers?.[PACKED_HEADER] && !delivery.headers?.[BODY_HEADER]) return delivery;
+  const { [PACKED_HEADER]: packed = '{}', [BODY_HEADER]: encoding, ...outer } = delivery.headers;
+  const { body } = delivery;
+  return {
+    ...delivery,
+    headers: { ...headersOf(Object.entries(JSON.parse(packed))), ...outer },
+    body: body && encoding === 'base64' ? Buffer.from(bufferOf(body).toString(), 'base64') : body,
+  };
+}
+
+/** Returns a function that gives the message as it arrived. A handler may change it, so later calls read it anew. */
+export function untouched(
+  message: Message,
+  delivery: Delivery,
+  readers: MessageReaders<unknown>,
+): () => Message {
   const given = 'payload' in delivery ? copyOf(delivery.payload) : undefined;
   let isTaken = false;
   return () => {
@@ -77,44 +101,40 @@ export function untouched(message: Message, delivery: Delivery, reading: Reading
       return message;
     }
     const isChanged = given && !copyOf(delivery.payload)?.equals(given);
-    return readMessage(isChanged ? { ...delivery, payload: decodeValue(given) } : delivery, reading);
+    return readMessage(isChanged ? { ...delivery, payload: decodeValue(given) } : delivery, readers);
   };
 }
 
 /** Undefined for a payload that is not plain data. */
-function copyOf(payload: unknown): Buffer | undefined {
-  try {
-    return encodeValue(payload);
-  } catch {
-    return undefined;
-  }
+export function copyOf(payload: unknown): Buffer | undefined {
+  return unlessThrown(() => encodeValue(payload));
 }
 
 export function keyOf(delivery: Delivery): string | undefined {
   const encoded = delivery?.headers?.[KEY_HEADER];
-  try {
-    return encoded === undefined ? (delivery?.key ?? undefined) : decodeURIComponent(encoded);
-  } catch {
-    return encoded;
-  }
+  if (encoded === undefined) return delivery?.key ?? undefined;
+  return unlessThrown(() => decodeURIComponent(encoded)) ?? encoded;
 }
 
-function payloadOf<Payload>(delivery: Delivery, { decode }: Reading<Payload>): unknown {
+function payloadOf<Payload>(delivery: Delivery, { decode }: MessageReaders<Payload>): unknown {
   const { body, headers } = delivery;
   // Kafka's tombstone.
   if (!body) return null;
   try {
     const bytes = bufferOf(body);
-    return decode ? decode(bytes, delivery) : decodeBody(bytes, headers?.[CONTENT_TYPE] ?? 'json');
+    return decode ? decode(bytes, delivery) : decodeBody(bytes, headers);
   } catch (cause) {
     const advice = decode ? '' : ' For other formats, give the inbox a "decode" function.';
     throw invalid(`The message's body cannot be read: ${messageOf(cause)}.${advice}`, { cause });
   }
 }
 
-function decodeBody(body: Buffer, contentType: string): unknown {
-  if (!/json\s*(?:;|$)/i.test(contentType)) return /^text\//i.test(contentType) ? UTF8.decode(body) : body;
-  const text = UTF8.decode(body);
-  if (text === '') return null;
-  return LONG_NUMBER.test(text) ? parseExactJson(text) : JSON.parse(text);
+/** The id of a message that must not be decoded with the user's code, if it can be found. */
+export function idWithoutDecoding(
+  delivery: Delivery,
+  { id, decode }: MessageReaders<unknown>,
+): string | undefined {
+  return unlessThrown(
+    () => readMessage(delivery, { id, decode: id && !decode ? undefined : () => undefined }).id,
+  );
 }

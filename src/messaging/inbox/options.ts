@@ -1,15 +1,23 @@
 import { types } from 'node:util';
-import type { Backoff } from '../../base/backoff.js';
 import type { Duration } from '../../base/duration.js';
-import { invalid, messageOf } from '../../base/errors.js';
-import { assertMembers } from '../../base/members.js';
-import { assertName } from '../../ledger/identity.js';
-import type { Ledger } from '../../ledger/ledger.js';
-import type { Opener } from '../../ledger/opener.js';
-import { type Policy, policyFor } from '../../ledger/options.js';
+import { messageOf } from '../../base/errors.js';
+import type { Listener } from '../../base/events.js';
+import {
+  callback,
+  duration,
+  flag,
+  matching,
+  type OptionReader,
+  type OptionValues,
+  or,
+  readOptions,
+  required,
+  wholeNumber,
+} from '../../base/options.js';
+import { type Ledger, type Opener, type Policy, policyFor, validName } from '../../ledger/front.js';
 import { eventsTo } from '../listener.js';
-import { assertFunction, type BackoffOptions, readBackoff, readCount } from '../options.js';
-import type { Reading } from './message.js';
+import { type BackoffOptions, backoff, DEFAULT_BACKOFF, TABLE_OPTIONS } from '../options.js';
+import type { MessageReaders } from './message.js';
 
 /** What became of a message. Acknowledge it, unless it is `failed` or `deferred`. */
 export type InboxOutcome =
@@ -20,13 +28,15 @@ export type InboxOutcome =
   /** Not tried, since an earlier message of its key has failed. */
   | { type: 'deferred' };
 
+export type TriedOutcome = Exclude<InboxOutcome, { type: 'deferred' }>;
+
 export type InboxEvent = { consumer: string } & (
-  | (Exclude<InboxOutcome, { type: 'deferred' }> & { messageId: string | undefined })
+  | (TriedOutcome & { messageId: string | undefined })
   /** The broker or the database failed a consumer, which will try again. */
   | { type: 'error'; error: unknown }
 );
 
-export interface InboxOptions<Client = unknown, Payload = unknown> extends Reading<Payload> {
+export interface InboxOptions<Client = unknown, Payload = unknown> extends MessageReaders<Payload> {
   /** On SQLite, Postgres or MySQL. */
   ledger: Ledger<Client>;
   /** Each consumer handles a message once. It is the kind of its records. */
@@ -38,7 +48,7 @@ export interface InboxOptions<Client = unknown, Payload = unknown> extends Readi
   window?: Duration;
   /** With `false`, a known id with another payload is a duplicate. By default it is refused and parked. */
   comparePayloads?: boolean;
-  /** Of failed messages. Default `retrysafe_inbox`. */
+  /** The table of failed messages. Default `retrysafe_inbox`. */
   table?: string;
   /** With `false` it runs no DDL, and refuses to work until `retrysafe migrate` has. */
   migrate?: boolean;
@@ -51,43 +61,37 @@ export interface OrmInboxOptions<Client, Payload = unknown> extends InboxOptions
   transaction: Opener<Client>;
 }
 
-export interface InboxSettings {
-  ledger: Ledger;
-  consumer: string;
-  attempts: number;
-  backoff: Backoff;
-  policy: Policy;
-  reading: Reading<unknown>;
-  comparePayloads: boolean;
-  transaction: Opener<unknown> | undefined;
-  emit: (event: InboxEvent) => void;
-}
-
-const MEMBERS =
-  'ledger consumer attempts backoff window comparePayloads id decode transaction table migrate onEvent'.split(
-    ' ',
+const synchronous = <F>(): OptionReader<F> =>
+  matching(
+    'synchronous: a function that is not async',
+    (value) => typeof value === 'function' && !types.isAsyncFunction(value),
   );
 
-export function readInboxOptions(options: InboxOptions & Partial<OrmInboxOptions<unknown>>): InboxSettings {
-  assertMembers('createInbox', options, MEMBERS);
-  const { ledger, consumer, window, comparePayloads = true, id, decode, transaction } = options;
-  assertName('consumer', consumer);
-  for (const [name, value] of Object.entries({ id, decode, transaction }))
-    if (value !== undefined) assertFunction(name, value);
-  if (types.isAsyncFunction(decode) || types.isAsyncFunction(id))
-    throw invalid('decode and id must be synchronous. Await what you need in the handler.');
-  if (typeof comparePayloads !== 'boolean') throw invalid('comparePayloads must be true or false.');
-  return {
-    ledger,
-    consumer,
-    attempts: readCount('attempts', options.attempts ?? 10, 1_000_000),
-    backoff: readBackoff(options.backoff),
-    policy: policyFor(ledger.engine.settings, consumer, { window, wait: 0 }),
-    reading: { id, decode },
-    comparePayloads,
-    transaction,
-    emit: eventsTo('inbox', options.onEvent, warningOf),
-  };
+const INBOX_OPTIONS = {
+  ...TABLE_OPTIONS,
+  consumer: required(validName),
+  attempts: wholeNumber(1, 1_000_000),
+  backoff,
+  window: or('forever', duration),
+  comparePayloads: flag,
+  id: synchronous<MessageReaders<unknown>['id']>(),
+  decode: synchronous<MessageReaders<unknown>['decode']>(),
+  transaction: callback<Opener>(),
+  migrate: flag,
+  onEvent: callback<Listener<InboxEvent>>(),
+};
+
+const DEFAULTS = { attempts: 10, backoff: DEFAULT_BACKOFF, comparePayloads: true };
+
+/** The options as they were read, with their defaults and what follows from them. */
+export type InboxSettings = OptionValues<typeof INBOX_OPTIONS> &
+  typeof DEFAULTS & { ledger: Ledger; policy: Policy; emit: (event: InboxEvent) => void };
+
+export function readInboxOptions(options: InboxOptions): InboxSettings {
+  const read = readOptions('createInbox', options, INBOX_OPTIONS);
+  const { ledger } = options;
+  const policy = policyFor(ledger.engine.settings, read.consumer, { window: read.window, wait: 0 });
+  return { ...DEFAULTS, ...read, ledger, policy, emit: eventsTo('inbox', read.onEvent, warningOf) };
 }
 
 function warningOf(event: InboxEvent): string | undefined {

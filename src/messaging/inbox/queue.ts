@@ -1,4 +1,5 @@
-import { Activity } from '../../base/activity.js';
+import { Loop } from '../../base/loop.js';
+import type { Engine } from '../../ledger/front.js';
 import { type Delivery, keyOf } from './message.js';
 import type { InboxOutcome } from './options.js';
 
@@ -16,6 +17,8 @@ interface Waiting {
 }
 
 export interface QueueSettings {
+  engine: Engine;
+  report: (error: unknown) => void;
   batch: number;
   concurrency: number;
   /** Never rejects. */
@@ -23,20 +26,25 @@ export interface QueueSettings {
 }
 
 /**
- * The messages that a subscription has in hand. Whatever has arrived goes into the next batch, so nothing waits for
- * company. A message that fails pauses here, unacknowledged, and holds back only its own key.
+ * The messages that a subscription has in hand. Whatever has arrived goes into the next batch, and none waits for
+ * others to arrive. A message that fails pauses here, unacknowledged, and holds back only its own key.
  */
 export class Queue {
   readonly #settings: QueueSettings;
   readonly #waiting = new Set<Waiting>();
-  readonly #activity = new Activity();
+  readonly #loop: Loop;
   #running = 0;
-  #isDue = false;
-  #timer: NodeJS.Timeout | undefined;
   #state: 'open' | 'draining' | 'closed' = 'open';
 
   constructor(settings: QueueSettings) {
     this.#settings = settings;
+    this.#loop = new Loop({
+      clock: settings.engine.clock,
+      pass: () => this.#start(),
+      pauseMs: () => Number.POSITIVE_INFINITY,
+      onError: settings.report,
+      keepsAlive: true,
+    });
   }
 
   get isOpen(): boolean {
@@ -45,8 +53,7 @@ export class Queue {
 
   add(delivery: Delivery, signal?: AbortSignal): Promise<boolean> {
     if (!this.isOpen) return Promise.resolve(false);
-    this.#activity.start();
-    this.#startSoon();
+    this.#loop.wake();
     return new Promise((answer) => {
       this.#waiting.add({ delivery, key: keyOf(delivery), signal, answer, notBefore: 0, isRunning: false });
     });
@@ -55,23 +62,14 @@ export class Queue {
   /** Takes no more, and handles what it has, except those that are pausing and those behind them. */
   drain(): Promise<void> {
     if (this.isOpen) this.#state = 'draining';
-    this.#start();
-    return this.#activity.idle();
+    this.#loop.wake();
+    return this.#loop.ended;
   }
 
   /** Starts no more. */
   close(): Promise<void> {
     this.#state = 'closed';
     return this.drain();
-  }
-
-  #startSoon(): void {
-    if (this.#isDue) return;
-    this.#isDue = true;
-    setImmediate(() => {
-      this.#isDue = false;
-      this.#start();
-    });
   }
 
   #start(): void {
@@ -81,12 +79,12 @@ export class Queue {
       void this.#run(batch);
     }
     if (this.isOpen || this.#running > 0) return;
-    clearTimeout(this.#timer);
     for (const waiting of this.#waiting) this.#answer(waiting, false);
+    void this.#loop.stop();
   }
 
   #pick(): Waiting[] {
-    const now = performance.now();
+    const now = this.#settings.engine.clock.now();
     const batch: Waiting[] = [];
     const blocked = new Set<string | undefined>();
     let wakeAt = Number.POSITIVE_INFINITY;
@@ -102,8 +100,7 @@ export class Queue {
         bytes += waiting.delivery?.body?.length ?? 0;
       }
     }
-    clearTimeout(this.#timer);
-    if (wakeAt < Number.POSITIVE_INFINITY) this.#timer = setTimeout(() => this.#start(), wakeAt - now);
+    this.#loop.wake(wakeAt - now);
     return batch;
   }
 
@@ -114,16 +111,16 @@ export class Queue {
     for (const [at, waiting] of batch.entries()) {
       const outcome = outcomes[at] as InboxOutcome;
       waiting.isRunning = false;
-      if (outcome.type === 'failed') waiting.notBefore = performance.now() + outcome.retryInMs;
+      if (outcome.type === 'failed')
+        waiting.notBefore = this.#settings.engine.clock.now() + outcome.retryInMs;
       else if (outcome.type !== 'deferred') this.#answer(waiting, true);
     }
     this.#running--;
-    this.#startSoon();
+    this.#loop.wake();
   }
 
   #answer(waiting: Waiting, acknowledge: boolean): void {
     this.#waiting.delete(waiting);
     waiting.answer(acknowledge);
-    this.#activity.end();
   }
 }

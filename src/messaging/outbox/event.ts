@@ -1,8 +1,11 @@
 import { hash, randomUUID } from 'node:crypto';
 import { invalid, messageOf } from '../../base/errors.js';
-import { assertMembers } from '../../base/members.js';
-import { assertName } from '../../ledger/identity.js';
-import type { MessageHeaders } from '../headers.js';
+import { hasPrivateState } from '../../base/hidden-state.js';
+import { assertMembers } from '../../base/options.js';
+import { isA } from '../../base/realms.js';
+import { HiddenStateError } from '../../base/value-codec.js';
+import { assertName } from '../../ledger/front.js';
+import { BYTES_TYPE, CONTENT_TYPE, type MessageHeaders } from '../headers.js';
 
 /** Under the default limits of Kafka and NATS, with room for what they add. */
 export const MAX_EVENT_BYTES = 1_000_000;
@@ -13,7 +16,7 @@ const HEADER_NAME = /^[\w.-]{1,255}$/;
 const MAX_LABEL_LENGTH = 255;
 
 export interface NewEvent {
-  /** Kafka's or RocketMQ's topic, NATS's subject or RabbitMQ's routing key. */
+  /** Kafka's or RocketMQ's topic, NATS's subject, RabbitMQ's routing key, or a queue of SQS or BullMQ. */
   topic: string;
   /** What the event is about, such as an account. Events with one key are published in order. */
   key?: string;
@@ -49,8 +52,11 @@ export function encodeEvent(event: NewEvent): EncodedEvent {
   if (type !== null) assertLabel('type', type);
   if (key !== null) assertName("An event's key", key);
   const headers = event.headers ? headersToJson(event.headers) : null;
-  const bytes =
-    payload instanceof ArrayBuffer ? new Uint8Array(payload) : payload instanceof Uint8Array ? payload : null;
+  const bytes = isA(payload, 'ArrayBuffer')
+    ? new Uint8Array(payload)
+    : isA(payload, 'Uint8Array')
+      ? payload
+      : null;
   const json = bytes ? null : payloadToJson(payload);
   const size = Buffer.byteLength(bytes ?? (json as string)) + (headers?.length ?? 0);
   if (size > MAX_EVENT_BYTES) {
@@ -59,6 +65,15 @@ export function encodeEvent(event: NewEvent): EncodedEvent {
     );
   }
   return { id, topic, key, type, headers, json, bytes, lane: laneOf(key ?? id), size };
+}
+
+/** A connector sends one column as the body, and adds no content type. So `payload_bytes` holds every payload. */
+export function forConnector(event: EncodedEvent): EncodedEvent {
+  if (event.json !== null) return { ...event, bytes: Buffer.from(event.json) };
+  return {
+    ...event,
+    headers: JSON.stringify({ [CONTENT_TYPE]: BYTES_TYPE, ...JSON.parse(event.headers ?? '{}') }),
+  };
 }
 
 /** From 1 to 2^48. Stored, so it must never change. Two keys that share a lane only wait for each other. */
@@ -94,14 +109,16 @@ function payloadToJson(payload: unknown): string {
   }
 }
 
-const OPAQUE = [Map, Set, Promise, ArrayBuffer, Blob, Error];
+const OPAQUE = ['Map', 'Set', 'Promise', 'ArrayBuffer', 'Blob', 'Error'] as const;
 
-/** JSON would turn these into `null` or `{}` without a word. */
+/** Refuses the values that `JSON.stringify` would silently turn into `null` or `{}`. */
 function refuseLoss(this: Record<string, unknown>, name: string, value: unknown): unknown {
-  if (value === null && this[name] instanceof Date) throw new Error('it holds an invalid Date');
+  if (value === null && isA(this[name], 'Date')) throw new Error('it holds an invalid Date');
   if (typeof value === 'number' && !Number.isFinite(value)) throw new Error(`it holds ${value}`);
   if (typeof value === 'bigint') throw new Error('it holds a bigint; make that a string');
-  const opaque = typeof value === 'object' && OPAQUE.find((type) => value instanceof type);
-  if (opaque) throw new Error(`it holds a ${opaque.name}`);
+  const opaque = typeof value === 'object' && OPAQUE.find((name) => isA(value, name));
+  if (opaque) throw new Error(`it holds a ${opaque}`);
+  if (typeof value === 'object' && value && hasPrivateState(Object.getPrototypeOf(value)))
+    throw new HiddenStateError(value);
   return value;
 }

@@ -1,11 +1,13 @@
+export { type BullQueue, bullmqPublisher } from '../brokers/bullmq.js';
 export { type HttpPublisherOptions, httpPublisher } from '../brokers/http.js';
 export { type KafkaProducer, kafkaPublisher } from '../brokers/kafka.js';
 export { type JetStream, natsPublisher } from '../brokers/nats.js';
 export { type AmqpConnection, type RabbitPublisherOptions, rabbitPublisher } from '../brokers/rabbitmq.js';
 export { type RocketProducer, rocketPublisher } from '../brokers/rocketmq.js';
+export { type SqsClient, sqsPublisher } from '../brokers/sqs.js';
 export type { NewEvent } from './event.js';
 export { inspectOutbox, type OutboxInspector, type OutboxStatus, type StuckEvent } from './inspect.js';
-export { type Outbox, type OutboxOptions, openOutbox } from './outbox.js';
+export { type Outbox, type OutboxOptions, openOutbox, type RelayReport } from './outbox.js';
 export type { OutgoingEvent, Publisher } from './publisher.js';
 export type { Relay } from './relay.js';
 export type { RelayEvent, RelayOptions } from './relay-options.js';

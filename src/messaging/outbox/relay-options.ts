@@ -1,12 +1,13 @@
-import type { Backoff } from '../../base/backoff.js';
-import { type Duration, parseDelay } from '../../base/duration.js';
+import type { Clock } from '../../base/clock.js';
+import type { Duration } from '../../base/duration.js';
 import { messageOf } from '../../base/errors.js';
-import { assertMembers } from '../../base/members.js';
+import type { Listener } from '../../base/events.js';
+import { callback, delay, readKnownOptions, readOptions, required, wholeNumber } from '../../base/options.js';
 import { eventsTo } from '../listener.js';
-import { assertFunction, type BackoffOptions, readBackoff, readCount } from '../options.js';
+import { type BackoffOptions, backoff, DEFAULT_BACKOFF } from '../options.js';
 import type { OutgoingEvent, Publisher } from './publisher.js';
 
-/** With no key, header or payload, since events end up in logs. */
+/** It leaves out the key, the headers and the payload, since a relay's events end up in logs. */
 export type EventName = Pick<OutgoingEvent, 'id' | 'topic' | 'type' | 'createdAt'>;
 
 export type RelayEvent =
@@ -19,7 +20,7 @@ export type RelayEvent =
 export interface RelayOptions {
   /** The most events to read at once. Up to four batches are in hand. Default 500. */
   batch?: number;
-  /** How often an idle relay looks for events from other processes. Default 10 ms. */
+  /** How often to look for events from other processes. By default every 10 ms, slowing to 500 ms while there are none. */
   poll?: Duration;
   /** How long the keys of a relay that died wait for another. Default 10 s. */
   lease?: Duration;
@@ -31,33 +32,37 @@ export interface RelayOptions {
   onEvent?: (event: RelayEvent) => unknown;
 }
 
-export interface RelaySettings {
+const RELAY_OPTIONS = {
+  batch: wholeNumber(1, 2000),
+  poll: delay,
+  lease: delay,
+  timeout: delay,
+  backoff,
+  onEvent: callback<RelayOptions['onEvent']>(),
+};
+
+/** The durations are in milliseconds, here and in the settings. */
+const DEFAULTS = { batch: 500, lease: 10_000, timeout: 30_000, backoff: DEFAULT_BACKOFF };
+
+export type RelaySettings = typeof DEFAULTS & {
+  poll?: number;
+  clock: Clock;
   publisher: Publisher;
-  batch: number;
-  pollMs: number;
-  leaseMs: number;
-  timeoutMs: number;
-  backoff: Backoff;
-  emit: (event: RelayEvent) => void;
-}
+  emit: Listener<RelayEvent>;
+};
 
 export function readRelayOptions(
+  clock: Clock,
   given: Publisher | Publisher['publish'],
   options: RelayOptions,
 ): RelaySettings {
   const publisher = typeof given === 'function' ? { publish: given } : given;
-  assertFunction('The publisher, or its "publish",', publisher?.publish);
-  if (publisher.concurrency !== undefined) readCount('concurrency', publisher.concurrency, 10_000);
-  assertMembers('A relay', options, ['batch', 'poll', 'lease', 'timeout', 'backoff', 'onEvent']);
-  return {
-    publisher,
-    batch: readCount('batch', options.batch ?? 500, 2000),
-    pollMs: parseDelay('poll', options.poll ?? 10),
-    leaseMs: parseDelay('lease', options.lease ?? '10s'),
-    timeoutMs: parseDelay('timeout', options.timeout ?? '30s'),
-    backoff: readBackoff(options.backoff),
-    emit: eventsTo('relay', options.onEvent, warningOf),
-  };
+  readKnownOptions('The publisher', Object(publisher), {
+    publish: required(callback()),
+    concurrency: wholeNumber(1, 10_000),
+  });
+  const read = readOptions('A relay', options, RELAY_OPTIONS);
+  return { ...DEFAULTS, ...read, clock, publisher, emit: eventsTo('relay', read.onEvent, warningOf) };
 }
 
 function warningOf(happened: RelayEvent): string | undefined {

@@ -1,44 +1,59 @@
-import { backoffMs } from '../../base/backoff.js';
-import { systemClock, TIMED_OUT, within } from '../../base/clock.js';
-import { type Duration, parseDelay } from '../../base/duration.js';
+import { backoffMs, TIMED_OUT, within } from '../../base/clock.js';
+import type { Duration } from '../../base/duration.js';
 import { hasCode } from '../../base/errors.js';
+import { Loop } from '../../base/loop.js';
 import type { Database } from '../database.js';
-import { WakeUp } from '../wake-up.js';
-import { Flights } from './flights.js';
+import { readStopTimeout } from '../options.js';
+import { LaneDispatcher } from './dispatcher.js';
+import { InFlight } from './in-flight.js';
 import type { RelaySettings } from './relay-options.js';
-import { Turns } from './turns.js';
+import type { Horizon } from './rows.js';
 
 const AFTER_ERRORS = { firstMs: 50, maxMs: 2000 };
 /** For this long after an `enqueue` in this process, its commit is looked for more often than `poll`. */
 const EXPECT_MS = 50;
 const EAGER_POLL_MS = 1;
+/** By default the pause is this share of the time since there was work, within these bounds. */
+const IDLE_POLL = { share: 0.25, minMs: 10, maxMs: 500 };
 
 /** Publishes an outbox's events until it is stopped. Any number may run, in any processes. */
 export class Relay {
   readonly #settings: RelaySettings;
-  readonly #wakeUp = new WakeUp();
-  readonly #flights: Flights;
-  readonly #turns: Turns;
-  readonly #ended: Promise<void>;
+  readonly #inFlight: InFlight;
+  readonly #dispatcher: LaneDispatcher;
+  readonly #loop: Loop;
+  readonly #horizon: Horizon | undefined;
   #expectUntil = 0;
-  #abandoned = false;
+  #workedAt: number;
   #stopped: Promise<void> | undefined;
 
-  /** @internal */
-  constructor(database: Database, settings: RelaySettings, onEnd: () => void) {
+  /**
+   * With a `horizon`, it ends by itself once it has tried all before that, or when the database fails.
+   * @internal
+   */
+  constructor(database: Database, settings: RelaySettings, onEnd: () => void, horizon?: Horizon) {
     this.#settings = settings;
-    this.#flights = new Flights(settings, () => this.#wakeUp.wake());
-    this.#turns = new Turns(database, settings, this.#flights);
-    this.#ended = this.#run().finally(onEnd);
+    this.#horizon = horizon;
+    this.#workedAt = settings.clock.now();
+    this.#inFlight = new InFlight(settings, () => this.#loop.wake());
+    this.#dispatcher = new LaneDispatcher(database, settings, this.#inFlight, horizon);
+    this.#loop = new Loop({
+      clock: settings.clock,
+      pass: () => this.#pass(),
+      pauseMs: (failures) => this.#pauseMs(failures),
+      onError: (error) => this.#onError(error),
+      keepsAlive: true,
+    });
+    void this.#loop.ended.then(onEnd);
   }
 
   /**
    * Waits up to `timeout` (default 10 s) for the confirmations that are due, writes them down, and gives up its keys.
    * Whatever is left, another relay publishes.
    */
-  async stop({ timeout = '10s' }: { timeout?: Duration } = {}): Promise<void> {
-    this.#stopped ??= this.#stop(parseDelay('timeout', timeout));
-    return this.#stopped;
+  async stop(options: { timeout?: Duration } = {}): Promise<void> {
+    const timeoutMs = readStopTimeout(options);
+    return (this.#stopped ??= this.#stop(timeoutMs));
   }
 
   /**
@@ -46,44 +61,47 @@ export class Relay {
    * @internal
    */
   expect(): void {
-    if (performance.now() > this.#expectUntil) this.#wakeUp.wake();
-    this.#expectUntil = performance.now() + EXPECT_MS;
+    const now = this.#settings.clock.now();
+    if (now > this.#expectUntil) this.#loop.wake();
+    this.#expectUntil = now + EXPECT_MS;
+    this.#workedAt = now;
   }
 
   async #stop(timeoutMs: number): Promise<void> {
-    const giveUpAt = performance.now() + timeoutMs;
-    this.#flights.isStopping = true;
-    this.#wakeUp.wake();
-    this.#abandoned = (await within(systemClock, timeoutMs, this.#ended)) === TIMED_OUT;
-    const closed = Promise.resolve(this.#settings.publisher.close?.());
-    await within(systemClock, Math.max(0, giveUpAt - performance.now()), closed);
+    const { clock, publisher } = this.#settings;
+    const giveUpAt = clock.now() + timeoutMs;
+    this.#inFlight.isStopping = true;
+    this.#loop.wake();
+    if ((await within(clock, timeoutMs, this.#loop.ended)) === TIMED_OUT) void this.#loop.stop();
+    await within(clock, Math.max(0, giveUpAt - clock.now()), Promise.resolve(publisher.close?.()));
   }
 
-  async #run(): Promise<void> {
-    const flights = this.#flights;
-    for (let errors = 0; !this.#abandoned; ) {
-      try {
-        const wantsMore = !flights.isStopping;
-        const found = await this.#turns.take(wantsMore);
-        errors = 0;
-        if (!wantsMore && flights.byLane.size === 0) return;
-        // Even with more to do it yields, or on SQLite nothing else would get to run.
-        if (found) this.#wakeUp.wake();
-        await this.#wakeUp.sleep(this.#pauseMs());
-      } catch (error) {
-        flights.isStopping ||= hasCode(error, 'LEDGER_CLOSED');
-        if (hasCode(error, 'LEDGER_CLOSED')) return;
-        this.#settings.emit({ type: 'error', error });
-        if (flights.isStopping && flights.byLane.size === 0) return;
-        await this.#wakeUp.sleep(backoffMs(AFTER_ERRORS, ++errors, Math.random()));
-      }
-    }
+  async #pass(): Promise<void> {
+    const { byLane, isStopping } = this.#inFlight;
+    const mayBeLast = this.#horizon !== undefined && byLane.size === 0;
+    if (mayBeLast) this.#dispatcher.lookAgain();
+    const hasFound = await this.#dispatcher.dispatch(!isStopping);
+    if (hasFound) this.#workedAt = this.#settings.clock.now();
+    if (hasFound || (this.#horizon && byLane.size === 0)) this.#loop.wake();
+    if ((isStopping && byLane.size === 0) || (mayBeLast && !hasFound)) void this.#loop.stop();
   }
 
-  #pauseMs(): number {
-    const { pollMs, leaseMs } = this.#settings;
-    const wanted = performance.now() < this.#expectUntil ? EAGER_POLL_MS : pollMs;
-    const longest = this.#flights.byLane.size > 0 ? leaseMs / 6 : Number.POSITIVE_INFINITY;
-    return Math.min(longest, Math.max(wanted, this.#turns.restMs));
+  #onError(error: unknown): void {
+    const inFlight = this.#inFlight;
+    const isClosed = hasCode(error, 'LEDGER_CLOSED');
+    const isOver = isClosed || this.#horizon !== undefined;
+    if (isOver) inFlight.isStopping = true;
+    if (!isClosed) this.#settings.emit({ type: 'error', error });
+    if (isOver || (inFlight.isStopping && inFlight.byLane.size === 0)) void this.#loop.stop();
+  }
+
+  #pauseMs(failures: number): number {
+    const { clock, poll, lease: leaseMs } = this.#settings;
+    if (failures > 0) return backoffMs(AFTER_ERRORS, failures, clock.random());
+    const { share, minMs, maxMs } = IDLE_POLL;
+    const pollMs = poll ?? Math.min(maxMs, Math.max(minMs, share * (clock.now() - this.#workedAt)));
+    const wanted = clock.now() < this.#expectUntil ? EAGER_POLL_MS : pollMs;
+    const longest = this.#inFlight.byLane.size > 0 ? leaseMs / 6 : Number.POSITIVE_INFINITY;
+    return Math.min(longest, Math.max(wanted, this.#dispatcher.restMs));
   }
 }

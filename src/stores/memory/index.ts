@@ -1,5 +1,15 @@
-import { matchesQuery } from '../../ledger/query.js';
-import type { Store, StoredRecord, Write, WriteResult } from '../../ledger/store.js';
+import { callback, readOptions } from '../../base/options.js';
+import {
+  applyInOrder,
+  listByIds,
+  matchesQuery,
+  postponed,
+  type Store,
+  type StoredRecord,
+  unknownSince,
+  type Write,
+  type WriteResult,
+} from '../../ledger/front.js';
 
 export interface MemoryStoreOptions {
   /** The store's clock, for tests that move time. */
@@ -9,9 +19,11 @@ export interface MemoryStoreOptions {
 type Row = Omit<StoredRecord, 'readAt'>;
 
 /** Records in this process's memory, for tests. They are lost with it, and so is the protection. */
-export function memoryStore({ now = Date.now }: MemoryStoreOptions = {}): Store {
+export function memoryStore(options: MemoryStoreOptions = {}): Store {
+  const { now = Date.now } = readOptions('memoryStore', options, { now: callback<() => number>() });
   const rows = new Map<string, Row>();
   const view = (row: Row): StoredRecord => ({ ...row, readAt: now() });
+  const read: Store['read'] = async (ids) => ids.flatMap((id) => rows.get(id) ?? []).map(view);
 
   function apply(write: Write): WriteResult {
     const row = rows.get(write.id);
@@ -44,17 +56,28 @@ export function memoryStore({ now = Date.now }: MemoryStoreOptions = {}): Store 
   return {
     open: async () => {},
     close: async () => {},
-    write: async (writes) => writes.map(apply),
-    read: async (ids) => ids.flatMap((id) => rows.get(id) ?? []).map(view),
+    simulatesTime: options.now !== undefined,
+    chainsWrites: true,
+    write: async (writes) => applyInOrder(writes, apply),
+    read,
 
-    async list(query) {
-      const { cursor = '', limit } = query;
-      const found = [...rows.values()]
-        .filter((row) => row.id > cursor && matchesQuery(row, query))
-        .sort((a, b) => (a.id < b.id ? -1 : 1));
-      const records = found.slice(0, limit).map((row) => view({ ...row, result: null }));
-      return { records, cursor: found.length > limit ? records.at(-1)?.id : undefined };
-    },
+    list: (query) =>
+      listByIds(query, read, async () =>
+        [...rows.values()]
+          .map(view)
+          .filter((record) => matchesQuery(record, query))
+          .sort((a, b) => unknownSince(b) - unknownSince(a))
+          .map(({ id }) => id.replaceAll('-', ''))
+          .join(''),
+      ),
+
+    postpone: async (postponements) =>
+      postponements.map((postponement) => {
+        const row = rows.get(postponement.id);
+        const changed = postponed(row && view(row), postponement);
+        if (changed) rows.set(changed.id, changed);
+        return changed !== undefined;
+      }),
 
     async sample(limit) {
       const lowest = [...rows.keys()].sort().slice(0, limit);

@@ -1,16 +1,16 @@
 import { digest } from '../../base/digest.js';
 import { RetrysafeError } from '../../base/errors.js';
-import type { Store } from '../../ledger/store.js';
-import type { SqlSession } from '../../ledger/store-transactions.js';
+import type { SqlSession, Store } from '../../ledger/front.js';
 import { expectClient } from '../../sql/drivers.js';
 import { migrate } from '../../sql/migrate.js';
-import { type SqlStoreOptions, tablesFor } from '../relational/options.js';
+import { readStoreOptions, type SqlStoreOptions } from '../relational/options.js';
 import { pooledStore } from '../relational/pooled-store.js';
 import { type MysqlConnection, type MysqlPool, mysqlDriver } from './driver.js';
 import { mysqlMigrations } from './migrations.js';
-import { Statements } from './statements.js';
-import { isConflict, MysqlTransaction, recordsWithin, type Setup } from './transaction.js';
-import { applyWrites, autocommit } from './writing.js';
+import { readDefaults } from './session.js';
+import { MysqlStatements } from './statements.js';
+import { isConflict, MysqlTransaction, recordsWithin } from './transaction.js';
+import { applyWrites, autocommit, postpone } from './writing.js';
 
 export type { SqlStoreOptions } from '../relational/options.js';
 export type { MysqlConnection, MysqlPool } from './driver.js';
@@ -26,43 +26,46 @@ export function mysqlStore<Connection extends MysqlConnection>(
     pool?.pool && pool,
     'getConnection',
   );
-  const tables = tablesFor('mysql', options);
-  const statements = new Statements(tables, 'ours');
-  const theirs = new Statements(tables, 'any');
-  const setup: Setup = { lockPrefix: '', poolWaits: pool.pool.config.waitForConnections !== false };
+  const { tables, mayRunDdl, allowDataLoss } = readStoreOptions('mysql', options);
   return pooledStore({
     dialect: 'mysql',
-    pool: pool.pool,
-    poolSize: pool.pool.config.connectionLimit || Number.POSITIVE_INFINITY,
     driver: mysqlDriver(pool),
-    statements: {
-      write: ({ session }, writes) =>
-        applyWrites(statements, session, autocommit(statements, session), writes),
-      read: (session, ids) => statements.read(session, ids),
-      list: (session, query) => statements.list(session, query),
-      expired: (session, limit) => statements.expired(session, limit),
+    tables,
+    allowDataLoss,
+    readDefaults,
+    async open(opening, qualified, defaults) {
+      await assertAutocommit(opening);
+      await migrate(opening, qualified, mysqlMigrations, mayRunDdl);
+      // Skipping takes a temporary table, which makes a lone call half as slow again.
+      const ifLocked = defaults.isMariaDb ? 'fail' : 'skip';
+      const context = {
+        tables: qualified,
+        defaults,
+        // Every release must give the same, so that their processes see each other's locks.
+        lockPrefix: digest(JSON.stringify([[{ name: defaults.database ?? null }], tables.name])),
+        poolWaits: pool.pool.config.waitForConnections !== false,
+      };
+      return {
+        outside: (session) => ({
+          write(writes, maxResultBytes) {
+            const statements = new MysqlStatements(session, qualified, maxResultBytes);
+            return applyWrites(statements, autocommit(statements, ifLocked), writes);
+          },
+          read: (ids, maxResultBytes) => new MysqlStatements(session, qualified, maxResultBytes).read(ids),
+          list: (query) => new MysqlStatements(session, qualified).list(query),
+          postpone: (postponements) => postpone(new MysqlStatements(session, qualified, 0), postponements),
+          expired: (limit) => new MysqlStatements(session, qualified).expired(limit),
+        }),
+        within: (session) => recordsWithin(context, session),
+        begin: (connection) => new MysqlTransaction(connection, context),
+      };
     },
-    async prepare(session) {
-      await assertUsable(session);
-      setup.lockPrefix = digest(
-        JSON.stringify([await session.rows('SELECT DATABASE() AS name'), tables.name]),
-      );
-      await migrate(session, tables, mysqlMigrations, options.migrate);
-    },
-    begin: (connection) => new MysqlTransaction(connection, statements, setup),
-    within: (session) => recordsWithin(theirs, session),
     isConflict,
   });
 }
 
-async function assertUsable(session: SqlSession): Promise<void> {
-  const [server] = await session.rows('SELECT @@read_only + 0 AS replica, @@autocommit + 0 AS commits');
-  if (Number(server?.replica)) {
-    throw new RetrysafeError(
-      'STORE_INCOMPATIBLE',
-      'This MySQL is read-only, and may lack records. Use the primary.',
-    );
-  }
+async function assertAutocommit(session: SqlSession): Promise<void> {
+  const [server] = await session.rows('SELECT @@autocommit + 0 AS commits');
   if (!Number(server?.commits)) {
     const message =
       'This pool has autocommit off, so claims would never commit. Give the store a pool that has it on.';

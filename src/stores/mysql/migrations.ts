@@ -1,4 +1,3 @@
-import { MYSQL_NOW } from '../../sql/literals.js';
 import type { Migrations } from '../../sql/migrate.js';
 
 /** All binary: every text collation takes some different keys for one. */
@@ -7,7 +6,7 @@ const COLUMNS = `
   token       BINARY(16)      NOT NULL,
   revision    INT             NOT NULL,
   state       VARBINARY(7)    NOT NULL,
-  created_at  BIGINT          NOT NULL DEFAULT (${MYSQL_NOW}),
+  created_at  BIGINT          NOT NULL DEFAULT (TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000),
   updated_at  BIGINT          NOT NULL,
   due_at      BIGINT,
   kind        VARBINARY(4096) NOT NULL,

@@ -1,14 +1,6 @@
-import { POSTGRES_NOW as NOW } from '../../sql/literals.js';
 import type { Migrations } from '../../sql/migrate.js';
 
-/** The two columns of `PackedRecords`, from rows named `r`. `result` is the column, or a null to leave it out. */
-export function packing(result: 'r.result' | 'NULL::bytea', now = NOW): string {
-  return `json_agg(json_build_array(encode(uuid_send(r.id), 'hex'), r.kind, r.scope, r.key, r.fingerprint, r.token,
-      r.revision, r.state, r.created_at, r.updated_at, r.due_at, ${now}, length(r.notes), length(${result})))::text AS heads,
-    string_agg(r.notes || coalesce(${result}, ''), '') AS bytes`;
-}
-
-/** No CHECK: Postgres parses each anew for every statement, which a lone write feels. */
+/** There is no CHECK constraint: Postgres parses each again for every statement, which slows a lone write. */
 const COLUMNS = `
   created_at  bigint  NOT NULL,
   updated_at  bigint  NOT NULL,
@@ -24,48 +16,13 @@ const COLUMNS = `
   notes       bytea   NOT NULL,
   result      bytea`;
 
-const DURABLY = `IF current_setting('synchronous_commit') = 'off' THEN
-    PERFORM set_config('synchronous_commit', 'on', true);
-  END IF;`;
-
-function tryLock(id: string, table: string): string {
-  return `pg_try_advisory_xact_lock(uuid_hash_extended(${id}, '${table}'::regclass::oid::bigint))`;
-}
-
-/** One insert or update, and the types of its parameters. A name comes as `nameType`, and `condition` is added to each. */
-export function loneWrites(
-  records: string,
-  nameType: 'bytea' | 'text' = 'bytea',
-  condition = '',
-): Record<'insert' | 'update', { types: string; sql: string }> {
-  const content = 'uuid, uuid, int, text, bigint, bytea, bytea';
-  const name = ['$8', '$9', '$10', '$11'].map((part) =>
-    nameType === 'text' ? part : `convert_from(${part}, 'UTF8')`,
-  );
-  return {
-    insert: {
-      types: content + `, ${nameType}`.repeat(name.length),
-      sql: `INSERT INTO ${records} SELECT ms, ms, ms + $5, $1, $2, $3, $4,
-    ${name.join(', ')}, $6, $7
-  FROM (SELECT ${NOW} AS ms) clock WHERE ${tryLock('$1', records)}${condition}
-  ON CONFLICT (id) DO NOTHING`,
-    },
-    update: {
-      types: `${content}, uuid`,
-      sql: `UPDATE ${records} SET token = $2, revision = $3, state = $4, updated_at = ${NOW},
-    due_at = ${NOW} + $5, notes = $6, result = $7
-  WHERE id = $1 AND token = $8 AND revision < $3${condition}`,
-    },
-  };
-}
-
 /**
  * Writes go through a function. Its plans are kept, also behind PgBouncer, and its settings hold them to the index
  * without touching the user's connection: a plan made while the table was empty would scan it for ever after.
  *
  * Only updates wait for locks. They go first, in order of id, so two batches cannot deadlock.
  *
- * A transaction makes its two writes singly, and shares their cost with no other, so each has a lean procedure, whose CALL needs no plan.
+ * A transaction writes one record at a time. For that there are two small procedures, since a CALL needs no plan.
  */
 export const postgresMigrations: Migrations = ({ main: records, object, index }) => [
   [
@@ -82,11 +39,13 @@ export const postgresMigrations: Migrations = ({ main: records, object, index })
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off
 SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-  now_ms bigint := ${NOW};
+  now_ms bigint := floor(date_part('epoch', statement_timestamp()) * 1000)::bigint;
   done int[] := '{}';
   refused uuid[];
 BEGIN
-  ${DURABLY}
+  IF current_setting('synchronous_commit') = 'off' THEN
+    PERFORM set_config('synchronous_commit', 'on', true);
+  END IF;
 
   IF updates IS NOT NULL THEN
     WITH changed AS (
@@ -121,7 +80,7 @@ BEGIN
         substr(blobs, at, notes), substr(blobs, at + notes, result)
       FROM w
       WHERE CASE WHEN (SELECT true FROM ${records} r WHERE r.id = w.id) THEN false
-        ELSE ${tryLock('id', records)} END
+        ELSE pg_try_advisory_xact_lock(uuid_hash_extended(id, '${records}'::regclass::oid::bigint)) END
       ON CONFLICT (id) DO NOTHING
       RETURNING id)
     SELECT done || array_agg(n) FILTER (WHERE id IN (TABLE added)), array_agg(id) FILTER (WHERE id NOT IN (TABLE added))
@@ -130,21 +89,30 @@ BEGIN
 
   applied := array_to_json(done);
   IF refused IS NOT NULL OR wanted IS NOT NULL THEN
-    SELECT ${packing('r.result', 'now_ms')}
+    SELECT json_agg(json_build_array(encode(uuid_send(r.id), 'hex'), r.kind, r.scope, r.key, r.fingerprint, r.token,
+      r.revision, r.state, r.created_at, r.updated_at, r.due_at, now_ms, length(r.notes), length(r.result)))::text AS heads,
+    string_agg(r.notes || coalesce(r.result, ''), '') AS bytes
     INTO heads, bytes FROM ${records} r WHERE r.id = ANY (refused || wanted);
   END IF;
 END $$`,
-    `CREATE PROCEDURE ${object('insert')}(${loneWrites(records).insert.types}, INOUT applied boolean)
+    `CREATE PROCEDURE ${object('insert')}(uuid, uuid, int, text, bigint, bytea, bytea, bytea, bytea, bytea, bytea, INOUT applied boolean)
 LANGUAGE plpgsql AS $$
 BEGIN
-  ${DURABLY}
-  ${loneWrites(records).insert.sql};
+  IF current_setting('synchronous_commit') = 'off' THEN
+    PERFORM set_config('synchronous_commit', 'on', true);
+  END IF;
+  INSERT INTO ${records} SELECT ms, ms, ms + $5, $1, $2, $3, $4,
+    convert_from($8, 'UTF8'), convert_from($9, 'UTF8'), convert_from($10, 'UTF8'), convert_from($11, 'UTF8'), $6, $7
+  FROM (SELECT floor(date_part('epoch', statement_timestamp()) * 1000)::bigint AS ms) clock WHERE pg_try_advisory_xact_lock(uuid_hash_extended($1, '${records}'::regclass::oid::bigint))
+  ON CONFLICT (id) DO NOTHING;
   applied := FOUND;
 END $$`,
-    `CREATE PROCEDURE ${object('update')}(${loneWrites(records).update.types}, INOUT applied boolean)
+    `CREATE PROCEDURE ${object('update')}(uuid, uuid, int, text, bigint, bytea, bytea, uuid, INOUT applied boolean)
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
-  ${loneWrites(records).update.sql};
+  UPDATE ${records} SET token = $2, revision = $3, state = $4, updated_at = floor(date_part('epoch', statement_timestamp()) * 1000)::bigint,
+    due_at = floor(date_part('epoch', statement_timestamp()) * 1000)::bigint + $5, notes = $6, result = $7
+  WHERE id = $1 AND token = $8 AND revision < $3;
   applied := FOUND;
 END $$`,
   ],

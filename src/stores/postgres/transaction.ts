@@ -1,77 +1,104 @@
-import type { StoredRecord, Write, WriteResult } from '../../ledger/store.js';
-import type { Ending, SqlSession, StoreTransaction } from '../../ledger/store-transactions.js';
-import { GuardedClient } from '../../sql/guarded-client.js';
+import type { ClientGuard } from '../../base/guarded-client.js';
+import type {
+  Ending,
+  SqlSession,
+  StoredRecord,
+  StoreTransaction,
+  Write,
+  WriteResult,
+} from '../../ledger/front.js';
 import { hasSqlCode } from '../../sql/sql-errors.js';
-import type { PooledConnection } from '../relational/pooled-connection.js';
-import type { PgClient } from './driver.js';
-import { isLone, resultsOf, type Statements, type Written } from './statements.js';
+import type { Emitter, PooledConnection } from '../relational/pooled-connection.js';
+import type { PostgresDriver } from './driver.js';
+import type { PostgresDefaults, Settings } from './session.js';
+import { type PostgresStatements, resultsOf, type TextSession, type WriteReply } from './statements.js';
 
 const ALREADY_FAILED = '25P02';
 
 /** BEGIN travels with the claim and COMMIT with the result, so the ledger adds no round trip to a transaction. */
-export class PostgresTransaction<Client extends PgClient> implements StoreTransaction<Client> {
-  readonly client: Client;
+export class PostgresTransaction<Client extends Emitter, Tx> implements StoreTransaction<Tx> {
+  readonly client: Tx;
   readonly session: SqlSession;
+  readonly #driver: PostgresDriver<Client, Tx>;
   readonly #connection: PooledConnection<Client>;
-  readonly #statements: Statements;
-  readonly #guard: GuardedClient<Client>;
-  #begun = false;
+  readonly #statements: PostgresStatements;
+  readonly #defaults: PostgresDefaults;
+  readonly #guard: ClientGuard<Tx>;
+  readonly #ours: TextSession = { rows: (sql) => this.#ask(sql) as Promise<never[]> };
+  /** Set once the transaction has begun. Says whether the handler has ended it. */
+  #stopWatching: (() => boolean) | undefined;
 
-  constructor(connection: PooledConnection<Client>, statements: Statements) {
+  constructor(
+    driver: PostgresDriver<Client, Tx>,
+    connection: PooledConnection<Client>,
+    statements: PostgresStatements,
+    defaults: PostgresDefaults,
+  ) {
+    this.#driver = driver;
     this.#connection = connection;
     this.#statements = statements;
-    this.#guard = new GuardedClient(connection.client, () => true);
+    this.#defaults = defaults;
+    this.#guard = driver.guard(connection.client);
     this.client = this.#guard.client;
     this.session = connection.session;
   }
 
-  read(ids: readonly string[]): Promise<StoredRecord[]> {
-    return this.#statements.read(this.session, ids);
+  read(ids: readonly string[], maxResultBytes?: number): Promise<StoredRecord[]> {
+    return this.#statements.read(this.#ours, ids, maxResultBytes);
   }
 
-  async write(writes: readonly Write[]): Promise<WriteResult[]> {
-    if (this.#begun) return this.#statements.writeWithin(this.session, writes);
-    this.#begun = true;
-    await this.#statements.prepared.consider(this.session);
-    return this.#writeAlong('BEGIN', writes);
+  async write(writes: readonly Write[], maxResultBytes?: number): Promise<WriteResult[]> {
+    if (writes.length > 1) return this.#statements.write(this.#ours, writes, maxResultBytes);
+    return resultsOf(writes, (await this.#ask(this.#statements.inlineWrite(writes, false)))[0] as WriteReply);
   }
 
   async commit(writes: readonly Write[]): Promise<Ending> {
     this.#guard.end();
     // Nothing has been sent, so a connection that is already dead has rolled back.
     if (this.#connection.broken) return this.rollBack(new Error('the connection to Postgres was lost.'));
+    const hasEnded = this.#stopWatching?.() === true;
     try {
-      // After an error that the handler swallowed, our statement fails, where COMMIT would roll back in silence.
-      const results = await this.#writeAlong('COMMIT', writes);
+      // Deferred triggers run first, while the role and the search path are the handler's. After an error that the
+      // handler swallowed, that statement fails, where COMMIT would roll back in silence.
+      const [written] = await this.#send(
+        `SET CONSTRAINTS ALL IMMEDIATE; ${this.#defaults.takingRole}; ${this.#statements.inlineWrite(writes, true)}; COMMIT`,
+      );
       this.#connection.release();
+      const results = resultsOf(writes, written?.[0] as WriteReply);
       return { type: results.every((result) => result === true) ? 'committed' : 'escaped' };
     } catch (error) {
       const lost = this.#connection.broken;
-      const ending = await this.rollBack(
+      const ending = await this.#undo(
+        hasEnded,
         hasSqlCode(error, ALREADY_FAILED) ? (this.#guard.failure ?? error) : error,
       );
-      return lost ? { type: 'lost', cause: error } : ending;
+      return lost && !hasEnded ? { type: 'lost', cause: error } : ending;
     }
   }
 
-  async rollBack(cause?: unknown): Promise<Ending> {
+  rollBack(cause?: unknown): Promise<Ending> {
     this.#guard.end();
-    // A handler that ran ROLLBACK itself has had its later statements committed one by one.
-    const hasEnded = cause === undefined && this.#connection.client.getTransactionStatus?.() === 'I';
-    await this.#connection.tidy('ROLLBACK');
+    return this.#undo(this.#stopWatching?.() === true, cause);
+  }
+
+  /** A handler that ended the transaction itself has had its later statements committed one by one. */
+  async #undo(hasEnded: boolean, cause: unknown): Promise<Ending> {
+    await this.#connection.cleanUp('ROLLBACK');
     this.#connection.release();
     return hasEnded ? { type: 'escaped' } : { type: 'rolled-back', cause };
   }
 
-  async #writeAlong(along: 'BEGIN' | 'COMMIT', writes: readonly Write[]): Promise<WriteResult[]> {
-    if (isLone(writes)) {
-      const applied = await this.#statements.prepared.execute(this.#connection, writes[0], along);
-      if (applied !== undefined) return [applied];
-    }
-    const write = this.#statements.inlineWrite(writes);
-    const sent = this.#connection.client.query(along === 'BEGIN' ? `BEGIN; ${write}` : `${write}; COMMIT`);
-    // For a text of two statements, `pg` gives two results.
-    const replies = (await this.#connection.watch(sent)) as unknown as { rows: Written[] }[];
-    return resultsOf(writes, replies[along === 'BEGIN' ? 1 : 0]?.rows[0] as Written);
+  /** Runs a statement of ours under our own settings, after BEGIN if it is the first. */
+  async #ask(sql: string): Promise<unknown[]> {
+    const replies = await this.#send(
+      `${this.#stopWatching ? '' : this.#defaults.beginning(this.#connection.leaseMs)}${this.#defaults.entering}; ${sql}`,
+    );
+    this.#stopWatching ??= this.#driver.watchForEnd(this.#connection.client);
+    await this.#defaults.leave(this.session, replies.at(-2)?.[0] as Settings);
+    return replies.at(-1) ?? [];
+  }
+
+  #send(sql: string): Promise<unknown[][]> {
+    return this.#connection.watch(this.#driver.queryAll(this.#connection.client, sql));
   }
 }

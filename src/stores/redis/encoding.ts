@@ -1,9 +1,12 @@
-/** The bytes that the scripts take and give. Arguments cost a client far more than bytes do, so a batch is one. */
-import { readUuid, writeUuid } from '../../base/uuid.js';
-import type { State, StoredRecord, Write } from '../../ledger/store.js';
+/** The bytes that the scripts take and give. A client is slow for each argument, so a whole batch is sent as one. */
+import { readUuid, writeUuid } from '../../base/bytes.js';
+import type { Postponement, State, StoredRecord, Write } from '../../ledger/front.js';
 
-/** A write's type, size, revision, state, due time and expected token, and then the start of its record. */
-const HEAD_BYTES = 55;
+/** A write's type, size, revision, state, due time, expected token and the write that it follows, and then the start of its record. */
+const HEAD_BYTES = 57;
+/** In place of the position of a write that is not among those for this shard. Positions count from 1. */
+const ABSENT = 0xffff;
+export const POSTPONEMENT_BYTES = 44;
 const STATES: Record<number, State> = { 100: 'done', 114: 'running', 117: 'unknown' };
 
 export function encodeIds(items: readonly { id: string }[], room = 0): Buffer {
@@ -11,6 +14,16 @@ export function encodeIds(items: readonly { id: string }[], room = 0): Buffer {
   let at = 0;
   for (const { id } of items) at = writeUuid(bytes, at, id);
   return bytes.fill(0, at);
+}
+
+export function encodePostponements(postponements: readonly Postponement[]): Buffer {
+  const bytes = Buffer.alloc(POSTPONEMENT_BYTES * postponements.length);
+  let at = 0;
+  for (const { id, token, revision, dueInMs } of postponements) {
+    at = writeUuid(bytes, writeUuid(bytes, at, id), token);
+    at = bytes.writeDoubleBE(dueInMs, bytes.writeUInt32BE(revision, at));
+  }
+  return bytes;
 }
 
 /** The ids, and then the writes. */
@@ -29,18 +42,19 @@ export function encodeWrites(writes: readonly Write[]): Buffer {
     bytes[start] = write.type.charCodeAt(0);
     bytes.writeUInt32BE(write.revision, start + 5);
     if (write.type !== 'insert') writeUuid(bytes, start + 18, write.ifToken);
+    if (write.follows) bytes.writeUInt16BE(writes.indexOf(write.follows) + 1 || ABSENT, start + 34);
     at = write.type === 'remove' ? start + HEAD_BYTES : writeRecord(bytes, start, write);
     bytes.writeUInt32BE(at - start, start + 1);
   }
   return bytes.subarray(0, at);
 }
 
-/** All but its times, which are the server's. The content is the notes after their length, and any result after a 1. */
+/** Writes a record but for its times, which the server adds. The content is the notes after their length, and any result after a 1. */
 function writeRecord(bytes: Buffer, start: number, write: Exclude<Write, { type: 'remove' }>): number {
   const { notes, result } = write;
   bytes[start + 9] = write.state.charCodeAt(0);
   bytes.writeDoubleBE(write.dueInMs ?? -1, start + 10);
-  let at = bytes.writeUInt32BE(write.revision, writeUuid(bytes, start + 34, write.token));
+  let at = bytes.writeUInt32BE(write.revision, writeUuid(bytes, start + 36, write.token));
   bytes[at++] = write.state.charCodeAt(0);
   if (write.type === 'insert') {
     // No part of a name can hold a NUL.
@@ -62,7 +76,7 @@ export type Reply = Buffer | 0 | '0';
 /** By id. `false` stands for one that was looked for, and is not there. */
 export type Found = Map<string, StoredRecord | false>;
 
-/** Adds to `records`. */
+/** Adds the records of a reply to `records`. */
 export function decodeReply(reply: Reply, records: Found = new Map()): Found {
   if (reply === 0 || reply === '0') return records;
   const readAt = reply.readUIntBE(0, 6);
@@ -82,7 +96,7 @@ function decodeRecord(bytes: Buffer, start: number, end: number, id: string, rea
   const keyAt = name.indexOf('\0', scopeAt) + 1;
   const fingerprintAt = name.indexOf('\0', keyAt) + 1;
   const notesEnd = nameEnd + 4 + bytes.readUInt32BE(nameEnd);
-  return {
+  const record: StoredRecord = {
     id,
     kind: name.slice(0, scopeAt - 1),
     scope: name.slice(scopeAt, keyAt - 1),
@@ -96,6 +110,8 @@ function decodeRecord(bytes: Buffer, start: number, end: number, id: string, rea
     createdAt: bytes.readUIntBE(start + 34, 6),
     readAt,
     notes: bytes.subarray(nameEnd + 4, notesEnd),
-    result: bytes[notesEnd] ? bytes.subarray(notesEnd + 1, end) : null,
+    result: bytes[notesEnd] === 1 ? bytes.subarray(notesEnd + 1, end) : null,
   };
+  if (bytes[notesEnd] === 2) record.omittedResultBytes = bytes.readUInt32BE(notesEnd + 1);
+  return record;
 }

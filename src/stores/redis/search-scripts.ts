@@ -1,25 +1,40 @@
 /** Finding records in one shard. Each script replies with records that lack their results, and one further value. */
-import { script } from './client.js';
+import { type Script, script } from './client.js';
 import { DONE, ENTRY_BYTES, GROUPS, PRELUDE } from './layout.js';
 
 const SEARCH = `${PRELUDE}
 local limit, count = tonumber(ARGV[1]), 0
 local function list(id, record)
-  local nameEnd = 42 + unpackBytes('>I2', record, 41)
-  give(id, sub(record, 1, nameEnd + 4 + unpackBytes('>I4', record, nameEnd + 1)) .. '\\0')
+  give(id, sub(record, 1, endOfNotes(record)) .. '\\0')
   count = count + 1
 end`;
 
-/** A page that starts at ARGV[2], if given, and where the next one starts, if there may be one. Ties share a page. */
-export const UNSETTLED = script(`${SEARCH}
-local from = '(' .. (ARGV[2] or '-inf')
-local found = call('ZRANGEBYSCORE', unsettled, from, 0, 'WITHSCORES', 'LIMIT', 0, limit)
-local last = #found == 2 * limit and found[#found] or ''
-if last ~= '' then found = call('ZRANGEBYSCORE', unsettled, from, last, 'WITHSCORES') end
-for at = 1, #found, 2 do list(found[at], call('HGET', records, found[at])) end
-return { table.concat(reply), last }`);
+/**
+ * A page, and where the next one starts, if there may be one. Ties share a page. It starts at ARGV[3], if given, and
+ * takes in the sleepers that wake within ARGV[2] ms.
+ * Releases that had no `asleep` set leave an id there when they settle its record, so such ids are dropped here.
+ */
+function unsettledWith(sleepers: 'asleep' | 'waking'): Script {
+  return script(`${SEARCH}
+local horizon = now + ARGV[2]
+local sets, from, last = { unsettled, ${sleepers} }, '(' .. (ARGV[3] or '-inf'), horizon
+for _, set in ipairs(sets) do
+  last = call('ZRANGEBYSCORE', set, from, last, 'WITHSCORES', 'LIMIT', limit - 1, 1)[2] or last
+end
+for _, set in ipairs(sets) do
+  for _, id in ipairs(call('ZRANGEBYSCORE', set, from, last)) do
+    local record = call('HGET', records, id)
+    if record and string.byte(record, 21) ~= ${DONE} then list(id, record) else call('ZREM', set, id) end
+  end
+end
+return { table.concat(reply), last == horizon and '' or last }`);
+}
 
-/** The same for all records. It fetches few at a time, since they come with their results. */
+export const UNSETTLED = unsettledWith('asleep');
+/** Leaves out the sleeping records whose time has not come. */
+export const AWAKE = unsettledWith('waking');
+
+/** A page of all records. It fetches few at a time, since they come with their results. */
 export const ALL = script(`${SEARCH}
 local cursor = ARGV[2] or '0'
 repeat
@@ -29,13 +44,13 @@ repeat
 until cursor == '0' or count >= limit
 return { table.concat(reply), cursor == '0' and '' or cursor }`);
 
-/** And how many there are. */
+/** Records chosen at random, and how many the shard has. */
 export const SAMPLE = script(`${SEARCH}
 for _, id in ipairs(call('HRANDFIELD', records, limit)) do list(id, call('HGET', records, id)) end
 return { table.concat(reply), call('HLEN', records) }`);
 
 /**
- * And 1 if it should be asked again, since dropping entries that were out of date took up the call. An entry stays
+ * Expired records, and 1 if the call only got as far as dropping outdated entries and should be repeated. An entry stays
  * until its record has gone, so a sweep that dies loses none.
  */
 export const EXPIRED = script(`${SEARCH}${GROUPS}

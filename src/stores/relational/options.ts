@@ -1,5 +1,5 @@
-import { assertMembers } from '../../base/members.js';
-import type { Dialect } from '../../ledger/store-transactions.js';
+import { flag, readOptions, text } from '../../base/options.js';
+import type { Dialect } from '../../ledger/front.js';
 import { type Tables, tablesOf } from '../../sql/tables.js';
 
 export const DEFAULT_TABLE = 'retrysafe_operations';
@@ -9,10 +9,22 @@ export interface SqlStoreOptions {
   table?: string;
   /** With `false` the store runs no DDL, and refuses to open until `retrysafe migrate` has. */
   migrate?: boolean;
+  /** Open even if the database may lose commits in a crash. An operation whose record is lost can run again. */
+  allowDataLoss?: boolean;
 }
 
-/** A misspelt `table` would open an empty one, in which every key is new. */
-export function tablesFor(dialect: Dialect, options: SqlStoreOptions): Tables {
-  assertMembers(`${dialect}Store`, options, ['table', 'migrate']);
-  return tablesOf(dialect, options.table ?? DEFAULT_TABLE);
+export function readStoreOptions(
+  dialect: Dialect,
+  options: SqlStoreOptions,
+): { tables: Tables; mayRunDdl: boolean; allowDataLoss: boolean } {
+  const {
+    table = DEFAULT_TABLE,
+    migrate = true,
+    allowDataLoss = false,
+  } = readOptions(`${dialect}Store`, options, {
+    table: text,
+    migrate: flag,
+    allowDataLoss: flag,
+  });
+  return { tables: tablesOf(dialect, table), mayRunDdl: migrate, allowDataLoss };
 }

@@ -1,7 +1,7 @@
 import { invalid } from '../../base/errors.js';
-import type { Store } from '../../ledger/store.js';
-import type { Dialect, Ending, SqlSession, StoreTransaction } from '../../ledger/store-transactions.js';
-import { explainRefusal, isSavepointGone, noTransaction } from '../../sql/savepoint-errors.js';
+import type { Ending, SqlSession, Store, StoreTransaction, Transactions } from '../../ledger/front.js';
+import { DIALECTS } from '../../sql/dialects/index.js';
+import { explainRefusal, isSavepointGone, noTransaction } from '../../sql/sql-errors.js';
 
 /** The records as one transaction sees them. */
 export type TransactionRecords = Pick<Store, 'read' | 'write'>;
@@ -16,7 +16,7 @@ const busy = new WeakSet<object>();
  * if the user catches the handler's error and commits.
  */
 export async function joinTransaction<Client>(
-  dialect: Dialect,
+  { dialect, isConflict }: Pick<Transactions<unknown>, 'dialect' | 'isConflict'>,
   session: SqlSession<Client>,
   records: TransactionRecords,
 ): Promise<StoreTransaction<Client>> {
@@ -38,8 +38,12 @@ export async function joinTransaction<Client>(
     throw explainRefusal(error, 'record');
   }
 
-  /** Until then there is nothing of ours to undo, and a rollback would only lose what the user sent meanwhile. */
+  /** Before a claim there is nothing of ours to undo, and a rollback would only lose what the user has sent meanwhile. */
   let hasClaimed = false;
+  let hasKeptWrites = false;
+  const lookForKeptWrites = async (): Promise<void> => {
+    hasKeptWrites ||= (await DIALECTS[dialect].keptWrites?.(session)) === true;
+  };
   const leave = (): Promise<Ending> =>
     session.run(RELEASE).then(
       () => ({ type: 'rolled-back' }),
@@ -47,14 +51,17 @@ export async function joinTransaction<Client>(
     );
 
   async function undo(cause?: unknown): Promise<Ending> {
+    // A deadlock has already rolled back.
+    await lookForKeptWrites();
     try {
       await session.run('ROLLBACK TO SAVEPOINT retrysafe');
+      await lookForKeptWrites();
       await session.run(RELEASE);
     } catch (error) {
       if (isSavepointGone(error)) return { type: 'escaped' };
       // The connection or the ORM's transaction is dead, and nothing in it can commit.
     }
-    return { type: 'rolled-back', cause };
+    return hasKeptWrites ? { type: 'escaped' } : { type: 'rolled-back', cause };
   }
 
   async function end(ending: Promise<Ending>): Promise<Ending> {
@@ -78,15 +85,17 @@ export async function joinTransaction<Client>(
   return {
     client,
     session,
-    read: (ids) => records.read(ids),
-    async write(writes) {
+    read: (ids, maxResultBytes) => records.read(ids, maxResultBytes),
+    async write(writes, maxResultBytes) {
       const before = hasClaimed;
       hasClaimed = true;
-      const results = await records.write(writes);
+      const results = await records.write(writes, maxResultBytes);
       hasClaimed = before || results.some((result, at) => result === true && writes[at]?.type !== 'remove');
       return results;
     },
     commit: (writes) => end(commit(writes)),
     rollBack: () => end(hasClaimed ? undo() : leave()),
+    // On MySQL a deadlock ends the whole transaction, and the savepoint with it.
+    isUndoneBy: (error) => dialect === 'mysql' && isConflict(error) && !hasKeptWrites,
   };
 }

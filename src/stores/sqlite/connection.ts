@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RetrysafeError } from '../../base/errors.js';
-import type { SqlSession } from '../../ledger/store-transactions.js';
+import type { SqlSession } from '../../ledger/front.js';
 import { isInTransaction, type SqliteDatabase, type SqliteStatement } from '../../sql/drivers.js';
-import { hasSqlMessage } from '../../sql/sql-errors.js';
+import { hasSqlCode } from '../../sql/sql-errors.js';
 import { SHORT_WAIT } from './database.js';
 
 /** Under the ledger's default timeout, so that the caller hears the cause. */
@@ -10,26 +10,34 @@ const LOCK_TIMEOUT_MS = 4000;
 const MAX_POLL_MS = 20;
 const MAX_STATEMENTS = 200;
 
-const connections = new WeakMap<SqliteDatabase, Connection>();
+const connections = new WeakMap<SqliteDatabase, SqliteConnection>();
 
 export function isLocked(error: unknown): boolean {
-  return hasSqlMessage(error, /database is locked|within a transaction|inside a transaction/);
+  return hasSqlCode(error, 'SQLITE_BUSY');
 }
 
-/** One database handle: its prepared statements, whose turn it is to use it, and its waiting for the write lock. */
-export class Connection {
+/**
+ * One database handle: its prepared statements, the queue of our callers, and the wait for the write lock.
+ *
+ * While a transaction of ours is open on a handle of the user's, the handle is read-only between our calls. A write by
+ * other code would otherwise join that transaction, and vanish with its rollback.
+ */
+export class SqliteConnection {
   readonly database: SqliteDatabase;
-  /** For whoever has the turn. */
+  /** For the caller who has acquired the handle. */
   readonly session: SqlSession;
   readonly #statements = new Map<string, SqliteStatement>();
   readonly #waiting: (() => void)[] = [];
   readonly #own: boolean;
+  /** Throws once the database's file is no longer at its path. The store sets it when it opens. */
+  assertInPlace: (addsRecord: boolean) => void = () => {};
   #taken = false;
+  #isReadOnly = false;
 
-  /** A handle has one transaction at a time, so all stores on it stand in one queue. */
-  static of(database: SqliteDatabase, own: boolean): Connection {
-    if (!connections.has(database)) connections.set(database, new Connection(database, own));
-    return connections.get(database) as Connection;
+  /** A handle has one transaction at a time, so all stores on it share one queue. */
+  static of(database: SqliteDatabase, own: boolean): SqliteConnection {
+    if (!connections.has(database)) connections.set(database, new SqliteConnection(database, own));
+    return connections.get(database) as SqliteConnection;
   }
 
   private constructor(database: SqliteDatabase, own: boolean) {
@@ -56,9 +64,9 @@ export class Connection {
 
   /**
    * Waits for our earlier callers, and for any transaction that the user has open on this handle, then runs `first`.
-   * Unless that throws, the caller has the turn, and must call `pass`.
+   * Unless that throws, the caller has the handle, and must call `release`.
    */
-  async takeTurn<T>(first: () => T): Promise<T> {
+  async acquire<T>(first: () => T): Promise<T> {
     if (this.#taken) await new Promise<void>((wake) => this.#waiting.push(wake));
     this.#taken = true;
     try {
@@ -67,12 +75,17 @@ export class Connection {
         return first();
       });
     } catch (error) {
-      this.pass();
+      this.release();
       throw error;
     }
   }
 
-  pass(): void {
+  release(): void {
+    try {
+      this.#setReadOnly(false);
+    } catch {
+      // The handle is closed, or busy with an iterator. Our next caller tries again.
+    }
     const next = this.#waiting.shift();
     if (next) next();
     else this.#taken = false;
@@ -80,14 +93,15 @@ export class Connection {
 
   /** Runs `work` outside any transaction: what another has written may yet be rolled back. */
   async alone<T>(work: () => T): Promise<T> {
-    const result = await this.takeTurn(work);
-    this.pass();
+    const result = await this.acquire(work);
+    this.release();
     return result;
   }
 
   /** Runs `work` in a transaction of its own, with the write lock. */
   transact<T>(work: () => T): Promise<T> {
     return this.alone(() => {
+      this.assertInPlace(true);
       this.statement('BEGIN IMMEDIATE').run();
       try {
         const result = work();
@@ -108,7 +122,9 @@ export class Connection {
       try {
         // The user may have begun one on the handle while we waited, and `work` must not join it.
         if (wasInTransaction === false) this.#assertNoTransaction();
-        return this.#own || isInTransaction(this.database) ? work() : this.#withShortWait(work);
+        return this.allowingWrites(
+          this.#own || isInTransaction(this.database) ? work : () => this.#withShortWait(work),
+        );
       } catch (cause) {
         if (!isLocked(cause)) throw cause;
         wasInTransaction ??= isInTransaction(this.database);
@@ -122,6 +138,35 @@ export class Connection {
     }
   }
 
+  /** Runs synchronous `work` of the caller who has the handle. */
+  allowingWrites<T>(work: () => T): T {
+    if (this.#own) return work();
+    const wasFree = !isInTransaction(this.database);
+    const wasReadOnly = this.#isReadOnly;
+    this.#setReadOnly(false);
+    try {
+      return work();
+    } finally {
+      // A transaction is ours if `work` began it, or if it was ours before.
+      this.#setReadOnly((wasFree || wasReadOnly) && isInTransaction(this.database) === true);
+    }
+  }
+
+  /** Lets a statement that a handler has prepared write, for as long as `isOpen`. */
+  allowWritesOf(statement: SqliteStatement, isOpen: () => boolean): SqliteStatement {
+    if (this.#own) return statement;
+    for (const name of ['run', 'get', 'all'] as const) {
+      const method: (...values: unknown[]) => unknown = statement[name].bind(statement);
+      const value = (...values: unknown[]): unknown =>
+        isOpen() ? this.allowingWrites(() => method(...values)) : method(...values);
+      Object.defineProperty(statement, name, { value, writable: true, configurable: true });
+    }
+    // An iterator would write only later, at its first step.
+    return Object.defineProperty(statement, 'iterate', {
+      value: (...values: unknown[]) => statement.all(...values).values(),
+    });
+  }
+
   /** False if there was nothing to undo. After some errors, a full disk among them, SQLite rolls back by itself. */
   rollBack(): boolean {
     try {
@@ -132,13 +177,20 @@ export class Connection {
     }
   }
 
-  #assertNoTransaction(): void {
-    if (isInTransaction(this.database)) throw new Error('database is locked');
+  #setReadOnly(isReadOnly: boolean): void {
+    if (isReadOnly === this.#isReadOnly) return;
+    this.database.exec(`PRAGMA query_only = ${isReadOnly}`);
+    this.#isReadOnly = isReadOnly;
   }
 
-  /** The user's own timeout, 5 s in better-sqlite3, would also stop a holder of the lock that is in this process. */
+  #assertNoTransaction(): void {
+    if (isInTransaction(this.database))
+      throw Object.assign(new Error('the handle is in a transaction.'), { code: 'SQLITE_BUSY' });
+  }
+
+  /** The user's own timeout, 5 s in better-sqlite3, would stop the event loop, and with it any holder of the lock in this process. */
   #withShortWait<T>(work: () => T): T {
-    const { timeout } = this.database.prepare('PRAGMA busy_timeout').get() as { timeout: number | bigint };
+    const { timeout } = this.statement('PRAGMA busy_timeout').get() as { timeout: number | bigint };
     this.database.exec(SHORT_WAIT);
     try {
       return work();

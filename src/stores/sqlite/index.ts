@@ -1,18 +1,21 @@
 import { invalid, messageOf, RetrysafeError } from '../../base/errors.js';
-import { sampleOfLowestIds } from '../../ledger/sample.js';
-import type { Store, Write } from '../../ledger/store.js';
-import type { Transactions } from '../../ledger/store-transactions.js';
+import {
+  listByIds,
+  type Store,
+  sampleOfLowestIds,
+  type Transactions,
+  type Write,
+} from '../../ledger/front.js';
 import { isInTransaction, type SqliteDatabase } from '../../sql/drivers.js';
 import { migrate } from '../../sql/migrate.js';
-import { type SqlStoreOptions, tablesFor } from '../relational/options.js';
-import { type PackedRecords, unpack } from '../relational/packed-records.js';
-import { type PackedPage, pageOf } from '../relational/pages.js';
-import { readingFirst } from '../relational/reading-first.js';
+import { readStoreOptions, type SqlStoreOptions } from '../relational/options.js';
+import { type PackedRecords, readingFirst, unpack } from '../relational/reading.js';
 import { joinTransaction } from '../relational/savepoint.js';
-import { Connection, isLocked } from './connection.js';
-import { closeDatabase, configure, openDatabase } from './database.js';
+import { isUnsettledQuery } from '../relational/unsettled.js';
+import { isLocked, SqliteConnection } from './connection.js';
+import { closeDatabase, configure, openDatabase, watchFiles } from './database.js';
 import { sqliteMigrations } from './migrations.js';
-import { type Statement, Statements } from './statements.js';
+import { SqliteStatements, type Statement } from './statements.js';
 import { applyWrites, beginTransaction, recordsWithin } from './transaction.js';
 
 export type { SqliteDatabase } from '../../sql/drivers.js';
@@ -35,30 +38,35 @@ export function sqliteStore<Database extends SqliteDatabase = SqliteDatabase>(
   // The error of a failed open names the path, which here could hold a password.
   if (own && /^[a-z]{2,}:\/\//.test(source))
     throw invalid('sqliteStore needs a path, not a URL. Postgres, MySQL and Redis have stores of their own.');
-  const tables = tablesFor('sqlite', options);
-  const statements = new Statements(tables);
-  let connection: Connection;
+  const { tables, mayRunDdl, allowDataLoss } = readStoreOptions('sqlite', options);
+  const statements = new SqliteStatements(tables);
+  let connection: SqliteConnection;
   let connected: Promise<void> | undefined;
   let users = 0;
 
   const transactions: Transactions<unknown> = {
     dialect: 'sqlite',
     begin: () => beginTransaction(connection, statements),
-    join: (session) => joinTransaction('sqlite', session, recordsWithin(session, statements)),
+    async join(session) {
+      connection.assertInPlace(true);
+      return joinTransaction(transactions, session, recordsWithin(session, statements));
+    },
+    schemaOf: async () => undefined,
     isConflict: isLocked,
     async connect(work) {
-      // It starts in the instant in which the handle is seen to be free, before the user can begin a transaction.
-      const [working] = await connection.takeTurn(() => [work(connection.session)] as const);
-      return working.finally(() => connection.pass());
+      // `work` starts in the same tick in which the handle is found free, before the user can begin a transaction.
+      const [working] = await connection.acquire(() => [work(connection.session)] as const);
+      return working.finally(() => connection.release());
     },
   };
 
   async function connect(): Promise<void> {
     const database = own ? openDatabase(source) : source;
-    connection = Connection.of(database, own);
+    connection = SqliteConnection.of(database, own);
     try {
-      await connection.alone(() => configure(database, own));
-      await transactions.connect((session) => migrate(session, tables, sqliteMigrations, options.migrate));
+      await connection.alone(() => configure(database, own, allowDataLoss));
+      await transactions.connect((session) => migrate(session, tables, sqliteMigrations, mayRunDdl));
+      connection.assertInPlace = await connection.alone(() => watchFiles(database, own));
     } catch (error) {
       if (own) database.close();
       throw error;
@@ -66,13 +74,19 @@ export function sqliteStore<Database extends SqliteDatabase = SqliteDatabase>(
   }
 
   const select = <Row>([sql, values]: Statement): Row => connection.statement(sql).get(...values) as Row;
-  const read: Store['read'] = (ids) =>
-    connection.alone(() => unpack(select<PackedRecords>(statements.read(ids))));
+  const read: Store['read'] = (ids, maxResultBytes) =>
+    connection.alone(() =>
+      unpack(select<PackedRecords>(statements.read(ids, maxResultBytes)), maxResultBytes),
+    );
 
   function write(writes: readonly Write[]): Promise<boolean[]> {
     const apply = (): boolean[] => applyWrites(connection, statements, writes);
     const oneStatement = writes.length === 1 && writes[0]?.type !== 'remove';
-    return oneStatement ? connection.alone(apply) : connection.transact(apply);
+    if (!oneStatement) return connection.transact(apply);
+    return connection.alone(() => {
+      connection.assertInPlace(writes[0]?.type === 'insert');
+      return apply();
+    });
   }
 
   return {
@@ -88,10 +102,29 @@ export function sqliteStore<Database extends SqliteDatabase = SqliteDatabase>(
       }
     },
     // With anything but inserts, the batch takes the write lock whatever a read would find.
-    write: (writes) =>
-      writes.every(({ type }) => type === 'insert') ? readingFirst(writes, read, write) : write(writes),
+    write: (writes, maxResultBytes) =>
+      writes.every(({ type }) => type === 'insert')
+        ? readingFirst(writes, (ids) => read(ids, maxResultBytes), write)
+        : write(writes),
     read,
-    list: (query) => connection.alone(() => pageOf(select<PackedPage>(statements.list(query)))),
+    list(query) {
+      if (isUnsettledQuery(query)) {
+        const findIds = (): string =>
+          select<{ ids: string | null }>(statements.unsettledIds(query)).ids ?? '';
+        return listByIds(query, read, () => connection.alone(findIds));
+      }
+      return connection.alone(() => {
+        const page = select<PackedRecords & { last: number | bigint | null }>(statements.list(query));
+        return { records: unpack(page), cursor: page.last?.toString() };
+      });
+    },
+    postpone: (postponements) =>
+      connection.transact(() =>
+        postponements.map((postponement) => {
+          const [sql, values] = statements.postpone(postponement, Date.now());
+          return connection.statement(sql).run(...values).changes > 0;
+        }),
+      ),
     sample: (limit) =>
       connection.alone(() =>
         sampleOfLowestIds(unpack(select<PackedRecords>(statements.sample(limit))), limit),
@@ -102,6 +135,7 @@ export function sqliteStore<Database extends SqliteDatabase = SqliteDatabase>(
       connected = undefined;
       if (own) closeDatabase(connection.database);
     },
+    chainsWrites: true,
     archives: true,
     transactions: transactions as Transactions<Database>,
   };

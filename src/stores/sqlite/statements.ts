@@ -1,6 +1,7 @@
-import type { Remove, StoreQuery, Write } from '../../ledger/store.js';
+import type { Postponement, Remove, StoreQuery, Write } from '../../ledger/front.js';
 import type { Tables } from '../../sql/tables.js';
-import { filtersOf, whereOf } from '../relational/pages.js';
+import { type Equals, filtersOf, resultWithin, whereOf } from '../relational/reading.js';
+import { selectUnsettled, UNKNOWN_SINCE } from '../relational/unsettled.js';
 
 export type Statement = [sql: string, values: unknown[]];
 
@@ -9,17 +10,21 @@ const SCAN_ROWS = 20_000;
 const ID = `unhex(?, '-')`;
 const CONDITION = `id = ${ID} AND token = ? AND revision < ?`;
 
+const equals: Equals = (column, value) => [`${column} = ${column === 'id' ? ID : '?'}`, value];
+
 /** The two columns of `PackedRecords`, from rows named `r`. The time is its one placeholder. */
-function packing(result: 'r.result' | 'NULL'): string {
+function packing(result: 'r.result' | 'NULL', maxResultBytes?: number): string {
   return `json_group_array(json_array(lower(hex(r.id)), r.kind, r.scope, r.key, r.fingerprint, r.token, r.revision,
       r.state, r.created_at, r.updated_at, r.due_at, CAST(? AS INTEGER), length(r.notes), length(${result}))) AS heads,
-    CAST(group_concat(r.notes || coalesce(${result}, ''), '') AS BLOB) AS bytes`;
+    CAST(group_concat(r.notes || coalesce(${resultWithin(result, maxResultBytes)}, ''), '') AS BLOB) AS bytes`;
 }
 
 /** The SQL of one store. The processes that share a file share a clock, so the time is the process's. */
-export class Statements {
+export class SqliteStatements {
   readonly #tables: Tables;
-  readonly #sql: Record<Write['type'] | 'archive' | 'read' | 'expired', string>;
+  readonly #sql: Record<Write['type'] | 'archive' | 'postpone' | 'expired', string>;
+  /** By `maxResultBytes`. Finding a prepared statement by a text that was just built is slow. */
+  readonly #reads = new Map<number | undefined, string>();
 
   constructor(tables: Tables) {
     const { main } = tables;
@@ -30,7 +35,8 @@ export class Statements {
         SET token = ?, revision = ?, state = ?, updated_at = ?, due_at = ?, notes = ?, result = ? WHERE ${CONDITION}`,
       remove: `DELETE FROM ${main} WHERE ${CONDITION}`,
       archive: `INSERT INTO ${tables.object('archive')} SELECT * FROM ${main} WHERE ${CONDITION}`,
-      read: `SELECT ${packing('r.result')} FROM json_each(?) ids CROSS JOIN ${main} r ON r.id = unhex(ids.value, '-')`,
+      postpone: `UPDATE ${main} SET updated_at = ${UNKNOWN_SINCE}, state = 'unknown', due_at = ?
+        WHERE id = ${ID} AND token = ? AND revision = ? AND state <> 'done' AND coalesce(due_at, 0) <= ?`,
       expired: `SELECT ${packing('NULL')}
         FROM (SELECT * FROM ${main} WHERE state = 'done' AND due_at <= ? ORDER BY due_at LIMIT ?) r`,
     };
@@ -53,19 +59,39 @@ export class Statements {
     return [this.#sql.archive, [id, ifToken, revision]];
   }
 
-  read(ids: readonly string[]): Statement {
-    return [this.#sql.read, [Date.now(), JSON.stringify(ids)]];
+  postpone({ id, token, revision, dueInMs }: Postponement, now: number): Statement {
+    return [this.#sql.postpone, [now + dueInMs, id, token, revision, now]];
+  }
+
+  unsettledIds(query: StoreQuery): Statement {
+    const { main, index } = this.#tables;
+    const { sql, values } = selectUnsettled(
+      `${main} INDEXED BY ${index('due')}`,
+      query,
+      ['?', Date.now()],
+      equals,
+    );
+    return [`SELECT group_concat(hex(id), '') AS ids FROM (${sql})`, values];
+  }
+
+  read(ids: readonly string[], maxResultBytes?: number): Statement {
+    const sql =
+      this.#reads.get(maxResultBytes) ??
+      `SELECT ${packing('r.result', maxResultBytes)}
+      FROM json_each(?) ids CROSS JOIN ${this.#tables.main} r ON r.id = unhex(ids.value, '-')`;
+    this.#reads.set(maxResultBytes, sql);
+    return [sql, [Date.now(), JSON.stringify(ids)]];
   }
 
   list(query: StoreQuery): Statement {
-    const { id, archived, done, cursor = '0', limit } = query;
-    const { main, object, index } = this.#tables;
-    const filters = filtersOf(query, (column, value) => [`${column} = ${column === 'id' ? ID : '?'}`, value]);
+    const { id, archived, cursor = '0', limit } = query;
+    const { main, object } = this.#tables;
+    const filters = filtersOf(query, equals);
     const table = archived ? object('archive') : main;
-    const hint = archived ? '' : done === false ? `INDEXED BY ${index('due')}` : 'NOT INDEXED';
+    const hint = archived ? '' : 'NOT INDEXED';
     const after = Number(cursor);
     // A statement stops the event loop, so one with no index to go by reads a stretch of the table at a time.
-    const until = id || (done === false && !archived) ? Number.MAX_SAFE_INTEGER : after + SCAN_ROWS;
+    const until = id ? Number.MAX_SAFE_INTEGER : after + SCAN_ROWS;
     const where = whereOf([...filters, ['rowid > ? AND rowid <= ?', after, until]]);
     return [
       `SELECT ${packing(id ? 'r.result' : 'NULL')},

@@ -1,22 +1,32 @@
-import type { Store, Write } from '../../ledger/store.js';
-import type { Ending, SqlSession, StoreTransaction } from '../../ledger/store-transactions.js';
-import { GuardedClient } from '../../sql/guarded-client.js';
-import { hasSqlMessage } from '../../sql/sql-errors.js';
-import { unpack } from '../relational/packed-records.js';
-import type { Connection } from './connection.js';
-import type { Statement, Statements } from './statements.js';
+import { GuardedClient } from '../../base/guarded-client.js';
+import {
+  applyInOrder,
+  type Ending,
+  type SqlSession,
+  type Store,
+  type StoreTransaction,
+  type Write,
+} from '../../ledger/front.js';
+import type { SqliteStatement } from '../../sql/drivers.js';
+import { hasSqlCode } from '../../sql/sql-errors.js';
+import { type PackedRecords, unpack } from '../relational/reading.js';
+import type { SqliteConnection } from './connection.js';
+import type { SqliteStatements, Statement } from './statements.js';
 
 /** The records as a transaction sees them, through any client. */
-export function recordsWithin(session: SqlSession, statements: Statements): Pick<Store, 'read' | 'write'> {
+export function recordsWithin(
+  session: SqlSession,
+  statements: SqliteStatements,
+): Pick<Store, 'read' | 'write'> {
   return {
-    async read(ids) {
-      const [sql, values] = statements.read(ids);
+    async read(ids, maxResultBytes) {
+      const [sql, values] = statements.read(ids, maxResultBytes);
       // Prisma cannot read bytes that an expression has made.
-      const [row] = await session.rows<{ heads: string; hex: string }>(
-        `SELECT heads, hex(bytes) AS hex FROM (${sql})`,
+      const [row] = await session.rows<PackedRecords>(
+        `SELECT heads, hex(bytes) AS bytes FROM (${sql})`,
         values,
       );
-      return row ? unpack({ heads: row.heads, bytes: Buffer.from(row.hex, 'hex') }) : [];
+      return unpack(row as PackedRecords, maxResultBytes);
     },
     async write(writes) {
       const results: boolean[] = [];
@@ -29,35 +39,61 @@ export function recordsWithin(session: SqlSession, statements: Statements): Pick
   };
 }
 
-/** The same writes on a handle whose turn and write lock the caller has, with no pause between them. */
+/** The same writes with no pause between them, for a caller who has the handle and the write lock. */
 export function applyWrites(
-  connection: Connection,
-  statements: Statements,
+  connection: SqliteConnection,
+  statements: SqliteStatements,
   writes: readonly Write[],
 ): boolean[] {
   const now = Date.now();
   const run = ([sql, values]: Statement): boolean => connection.statement(sql).run(...values).changes > 0;
-  return writes.map((write) => {
+  return applyInOrder(writes, (write) => {
     if (write.type === 'remove' && write.archive) run(statements.archive(write));
     return run(statements.write(write, now));
   });
 }
 
-/** Has the handle's turn and the write lock until it ends. */
+/** Has the handle and the write lock until it ends. */
 export async function beginTransaction(
-  connection: Connection,
-  statements: Statements,
+  connection: SqliteConnection,
+  statements: SqliteStatements,
 ): Promise<StoreTransaction<unknown>> {
-  await connection.takeTurn(() => connection.statement('BEGIN IMMEDIATE').run());
+  await connection.acquire(() => {
+    connection.assertInPlace(false);
+    connection.statement('BEGIN IMMEDIATE').run();
+  });
   const { session } = connection;
   const { read } = recordsWithin(session, statements);
-  const write: Store['write'] = async (writes) => applyWrites(connection, statements, writes);
-  const guard = new GuardedClient(connection.database);
+  const write: Store['write'] = async (writes) =>
+    connection.allowingWrites(() => applyWrites(connection, statements, writes));
+  /** Goes up as each handler ends. A statement may write only for the handler that prepared it. */
+  let turn = 0;
+  /** A savepoint has gone, so a handler has ended the transaction, even if it has begun another. */
+  let hasEnded = false;
+  const guard = new GuardedClient(connection.database, (call, method, [sql]) => {
+    if (method !== 'prepare') return connection.allowingWrites(call);
+    const statement = call() as SqliteStatement & { readonly?: boolean };
+    const onlyReads = (statement.readonly ?? /^\s*SELECT\b/i.test(String(sql))) === true;
+    const preparedIn = turn;
+    return onlyReads ? statement : connection.allowWritesOf(statement, () => turn === preparedIn);
+  });
 
   function end(ending: Ending): Ending {
+    turn++;
     guard.end();
-    connection.pass();
+    connection.release();
     return ending;
+  }
+
+  function endSavepoint(ending: 'keep' | 'undo'): boolean {
+    turn++;
+    try {
+      if (ending === 'undo') connection.statement('ROLLBACK TO retrysafe_shared').run();
+      connection.statement('RELEASE retrysafe_shared').run();
+    } catch {
+      hasEnded = true;
+    }
+    return !hasEnded;
   }
 
   async function commit(writes: readonly Write[]): Promise<Ending> {
@@ -67,6 +103,7 @@ export async function beginTransaction(
         connection.rollBack();
         return { type: 'escaped' };
       }
+      connection.assertInPlace(true);
       await session.run('COMMIT');
       return { type: 'committed' };
     } catch (cause) {
@@ -80,8 +117,12 @@ export async function beginTransaction(
     session,
     read,
     write,
+    savepoint() {
+      connection.statement('SAVEPOINT retrysafe_shared').run();
+      return endSavepoint;
+    },
     commit: async (writes) => end(await commit(writes)),
-    isUndoneBy: (error) => hasSqlMessage(error, /^(?:database or disk is full|disk I\/O error)/),
-    rollBack: async () => end({ type: connection.rollBack() ? 'rolled-back' : 'escaped' }),
+    isUndoneBy: (error) => hasSqlCode(error, 'SQLITE_FULL', 'SQLITE_IOERR'),
+    rollBack: async () => end({ type: connection.rollBack() && !hasEnded ? 'rolled-back' : 'escaped' }),
   };
 }

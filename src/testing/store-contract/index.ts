@@ -1,4 +1,4 @@
-import type { Store } from '../../ledger/store.js';
+import type { Store } from '../../ledger/front.js';
 import { archiveCases } from './archive-cases.js';
 import { ledgerCases } from './ledger-cases.js';
 import { queryCases } from './query-cases.js';

@@ -1,8 +1,7 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Ledger, openLedger } from '../../ledger/ledger.js';
-import type { Operation } from '../../ledger/operation.js';
-import { notApplied } from '../../ledger/verdicts.js';
+import { notApplied } from '../../base/verdicts.js';
+import { type Ledger, type Operation, openLedger } from '../../ledger/front.js';
 import type { Cases } from './samples.js';
 
 function onLedgers(check: (first: Ledger, second: Ledger) => Promise<void>): Cases[string] {

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Insert, Store, StoreQuery } from '../../ledger/store.js';
+import type { Insert, Store, StoredRecord, StoreQuery } from '../../ledger/front.js';
 import { apply, type Cases, idsOf, insert, remove, update } from './samples.js';
 
 export async function listAll(store: Store, query: Omit<StoreQuery, 'limit'>): Promise<string[]> {
@@ -29,6 +29,69 @@ export const queryCases: Cases = {
     await apply(store, update(claim, { state: 'done' }));
     assert.deepEqual(await listAll(store, { done: false }), []);
     assert.deepEqual(await listAll(store, { done: true }), [claim.id]);
+  },
+
+  async 'a search for due records finds each one, as records fall asleep and wake'(store) {
+    const some = (changes: Partial<Insert>): Insert[] => Array.from({ length: 10 }, () => insert(changes));
+    const asleep = { dueInMs: 3_600_000 };
+    const due = [...some({ dueInMs: 1 }), ...some({ state: 'unknown', dueInMs: null })];
+    const [woken, doubted, finished, removed] = [some(asleep), some(asleep), some(asleep), some(asleep)];
+    const dozing = some({});
+    await apply(store, ...due, ...woken, ...doubted, ...finished, ...removed, ...dozing);
+    await apply(
+      store,
+      ...woken.map((record) => update(record, { dueInMs: 0 })),
+      ...doubted.map((record) => update(record, { state: 'unknown', dueInMs: null })),
+      ...finished.map((record) => update(record, { state: 'done' })),
+      ...removed.map((record) => remove(record)),
+      ...dozing.map((record) => update(record, asleep)),
+    );
+    await sleep(10);
+    assert.deepEqual(await listAll(store, { done: false }), idsOf([...due, ...woken, ...doubted, ...dozing]));
+    // A store may give the others too.
+    const soon = await listAll(store, { done: false, due: true, dueWithinMs: 3_600_000 });
+    assert.deepEqual(soon, idsOf([...due, ...woken, ...doubted, ...dozing]));
+    const found = await listAll(store, { done: false, due: true });
+    assert.deepEqual(
+      found.filter((id) => !idsOf(dozing).includes(id)),
+      idsOf([...due, ...woken, ...doubted]),
+    );
+  },
+
+  async 'of several who postpone a due record one wins, and its attempt can still write'(store) {
+    const postpone = store.postpone?.bind(store);
+    if (!postpone) return;
+    const due = [
+      insert({ state: 'unknown', dueInMs: null, result: Buffer.from('502') }),
+      insert({ dueInMs: 1 }),
+    ];
+    const changed = insert({ state: 'unknown', dueInMs: null });
+    const refused = [insert(), insert({ state: 'done', dueInMs: 1 }), changed];
+    await apply(store, ...due, ...refused);
+    await apply(store, update(changed));
+    await sleep(10);
+    const before = await store.read(idsOf(due));
+    const all = [...due, ...refused, insert()].map(({ id, token, revision }) => ({
+      id,
+      token,
+      revision,
+      dueInMs: 3_600_000,
+    }));
+    const results = await Promise.all([1, 2, 3].map(() => postpone(all)));
+    const wins = all.map((_, at) => results.filter((result) => result[at]).length);
+    assert.deepEqual(wins, [1, 1, 0, 0, 0, 0]);
+
+    for (const old of before) {
+      const [{ dueAt, readAt, ...record }] = (await store.read([old.id])) as [StoredRecord];
+      assert.ok((dueAt as number) > readAt + 3_000_000);
+      const expected = { ...old, state: 'unknown', updatedAt: old.dueAt ?? old.updatedAt };
+      assert.deepEqual({ ...record, dueAt: old.dueAt, readAt: old.readAt }, expected);
+    }
+    const unsettled = await listAll(store, { done: false });
+    assert.ok(due.every(({ id }) => unsettled.includes(id)));
+    await apply(store, ...due.map((record) => update(record, { state: 'unknown', dueInMs: null })));
+    const found = await listAll(store, { done: false, due: true });
+    assert.ok(due.every(({ id }) => found.includes(id)));
   },
 
   async 'filters compare exactly, whatever the case, accent or padding'(store) {

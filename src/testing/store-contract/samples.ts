@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
-import type { Insert, Remove, Store, StoredRecord, Update, Write } from '../../ledger/store.js';
+import type { Insert, Remove, Store, StoredRecord, Update, Write } from '../../ledger/front.js';
 
 export type Cases = Record<string, (store: Store, other: Store) => Promise<void>>;
 

@@ -1,7 +1,6 @@
 import assert from 'node:assert/strict';
 import { randomBytes, randomUUID } from 'node:crypto';
-import { MAX_NAME_LENGTH } from '../../ledger/identity.js';
-import { MAX_RESULT_BYTES } from '../../ledger/results.js';
+import { type Insert, MAX_NAME_LENGTH, MAX_RESULT_BYTES } from '../../ledger/front.js';
 import { apply, type Cases, idsOf, insert, readOne, remove, update } from './samples.js';
 
 const CENTURY_MS = 100 * 365 * 86_400_000;
@@ -34,6 +33,35 @@ export const writeCases: Cases = {
     await apply(store, claim);
     await apply(store, update(claim, { state: 'done', result }));
     assert.ok(result.equals((await readOne(store, claim.id)).result ?? Buffer.alloc(0)));
+  },
+
+  async 'a result over the limit is given whole, or left out with its length, and its neighbours are whole'(
+    store,
+  ) {
+    const limit = 1000;
+    const results = [
+      randomBytes(limit + 1),
+      null,
+      randomBytes(limit),
+      randomBytes(50 * limit),
+      randomBytes(1),
+    ];
+    const stored = results.map((result) => insert({ state: 'done', notes: randomBytes(2 * limit), result }));
+    await apply(store, ...stored);
+    for (const batch of [stored, ...stored.map((record) => [record])]) {
+      const again = batch.map(({ id }) => insert({ id }));
+      const [added, ...refusals] = await store.write([insert(), ...again], limit);
+      const read = await store.read(idsOf(batch), limit);
+      assert.deepEqual([added, refusals.includes(true), idsOf(read)], [true, false, idsOf(batch)]);
+      for (const record of [...refusals, ...(await store.write(again, limit)), ...read]) {
+        if (typeof record === 'boolean') continue;
+        const { notes, result } = stored.find(({ id }) => id === record.id) as Insert;
+        const isOmitted = record.result === null && result !== null && result.length > limit;
+        assert.deepEqual(Buffer.from(record.notes), notes);
+        assert.deepEqual(record.result && Buffer.from(record.result), isOmitted ? null : result);
+        assert.equal(record.omittedResultBytes, isOmitted ? result.length : undefined);
+      }
+    }
   },
 
   async 'a second insert is refused and changes nothing'(store) {
@@ -70,6 +98,30 @@ export const writeCases: Cases = {
       won,
       lost.map((applied) => !applied),
     );
+  },
+
+  async 'a write that follows another applies only with it, if the store chains writes'(store) {
+    if (!store.chainsWrites) return;
+    const [held, lost, parent] = [insert(), insert(), insert()];
+    await apply(store, held, lost, parent);
+    const refused = update(lost, { ifToken: randomUUID(), state: 'done' });
+    const [orphan, neighbour] = [insert(), insert()];
+    for (const batch of [[refused], []]) {
+      const followers = [orphan, update(parent)].map((write) => ({ ...write, follows: refused }));
+      assert.ok(!(await apply(store, ...batch, ...followers)).includes(true));
+    }
+    assert.deepEqual(await apply(store, refused, { ...orphan, follows: refused }, neighbour), [
+      false,
+      false,
+      true,
+    ]);
+    assert.deepEqual(await store.read([orphan.id]), []);
+    assert.equal((await readOne(store, parent.id)).revision, parent.revision);
+
+    // Ids that end alike are in one partition.
+    const result = update(held, { state: 'done' });
+    const next = insert({ id: randomUUID().slice(0, -2) + held.id.slice(-2) });
+    assert.deepEqual(await apply(store, result, { ...next, follows: result }), [true, true]);
   },
 
   async 'an update replaces the content and keeps the name'(store) {

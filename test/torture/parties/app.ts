@@ -1,7 +1,11 @@
-// An Express app whose route writes an order and its events in one transaction.
+// An Express app whose route writes an order, its events and its flow in one transaction.
 import express from 'express';
 import { idempotency, transactionOf } from 'retrysafe/express';
+import { openFlows } from 'retrysafe/flows';
 import { openOutbox } from 'retrysafe/outbox';
+import { fromPg } from 'retrysafe/sql';
+import { hasCheckout } from '../checkouts.js';
+import { checkout } from './checkout.js';
 import { plainTransaction } from './database.js';
 import { ledger } from './ledger.js';
 import { withMischief } from './mischief.js';
@@ -9,6 +13,7 @@ import { ready, settings } from './settings.js';
 
 const PLACE = 'INSERT INTO orders (no, call, account, cents) VALUES ($1, $2, $3, $4) RETURNING id';
 const outbox = await openOutbox({ ledger });
+const flows = await openFlows({ ledger, flows: [] });
 
 const place = (tx, request) =>
   withMischief(request, async () => {
@@ -19,6 +24,7 @@ const place = (tx, request) =>
       tx,
       topics.map((topic) => ({ topic, key: `account-${account}`, payload: request.body })),
     );
+    if (hasCheckout(no)) await flows.start(checkout, { key: String(no), input: no, within: fromPg(tx) });
     return rows[0];
   });
 

@@ -1,14 +1,18 @@
 // The consumer that pays out on the chain. Both payers sign for the same account.
 import { randomUUID } from 'node:crypto';
+import pg from 'pg';
+import { openLedger } from 'retrysafe';
 import { createEvmSender } from 'retrysafe/evm';
 import { elsewhere } from 'retrysafe/inbox';
+import { postgresStore } from 'retrysafe/postgres';
 import { privateKeyToAccount } from 'viem/accounts';
-import { ledger } from './ledger.js';
+import { LEASE_MS } from '../plan.js';
 import { settings } from './settings.js';
 import { subscribe } from './subscribe.js';
 
+const pool = new pg.Pool({ connectionString: settings.records, connectionTimeoutMillis: 5000 });
 const sender = createEvmSender({
-  ledger,
+  ledger: await openLedger({ store: postgresStore(pool), lease: LEASE_MS }),
   account: privateKeyToAccount(settings.privateKey),
   urls: [settings.chain],
   pollEvery: '250ms',
