@@ -45,7 +45,7 @@ export async function admit<Exchange>(
   async function claimUnder(
     engine: Engine,
     named: KeyedRequest,
-    rivals: KeyedRequest[],
+    isContested?: () => Promise<boolean>,
   ): Promise<Admission<Exchange>> {
     const { name, rules, front, matches, whole } = named;
     if (whenFull && (await liveRecordOf(engine, named))?.state !== 'done')
@@ -59,10 +59,7 @@ export async function admit<Exchange>(
       reserveMemory: whole.reserveMemory,
     });
     if (claimed.type === 'run') {
-      if (!claimed.withdraw || rivals.length === 0) return claimed;
-      // An instance with other settings may have claimed the request under another name just now.
-      const isContested = await firstRecorded(engine, named, rivals).catch(() => true);
-      if (!isContested) return claimed;
+      if (!claimed.withdraw || !(await isContested?.().catch(() => true))) return claimed;
       await claimed.withdraw();
       return { type: 'answer', response: named.replyTo({ type: 'running' }) };
     }
@@ -71,14 +68,25 @@ export async function admit<Exchange>(
       claimed.type !== 'running' &&
       named.redirectIn(claimed.record, stored) &&
       (await afterRedirects(engine, named, claimed.record));
-    return next ? claimUnder(engine, next, []) : { type: 'answer', response: named.replyTo(claimed, stored) };
+    return next ? claimUnder(engine, next) : { type: 'answer', response: named.replyTo(claimed, stored) };
   }
 
   try {
     return await ledger.use(async (engine) => {
       const others = await namings.otherNamesOf(engine, request);
-      const recorded = others.length > 0 && (await firstRecorded(engine, request, [request, ...others]));
-      return recorded ? claimUnder(engine, recorded, []) : claimUnder(engine, request, others);
+      const recorded =
+        others.names.length > 0 ? await recordedAmong(engine, request, [request, ...others.names]) : [];
+      const named = recorded[0] ?? request;
+      // An instance with other settings may have claimed the request under another name meanwhile. If our claim was
+      // slow, even its naming may be new to us.
+      return claimUnder(engine, named, async () => {
+        const { names } =
+          engine.clock.now() < others.completeUntil ? others : await namings.otherNamesOf(engine, request);
+        if (names.length === 0) return false;
+        const seen = new Set([named, ...recorded].map(({ name }) => name.id));
+        const rivals = [request, ...names].filter(({ name }) => !seen.has(name.id));
+        return (await recordedAmong(engine, request, rivals)).length > 0;
+      });
     });
   } catch (cause) {
     if (!hasCode(cause, 'STORE_UNAVAILABLE') && !hasCode(cause, 'LEDGER_CLOSED')) throw cause;
@@ -90,14 +98,14 @@ export async function admit<Exchange>(
   }
 }
 
-/** The request under the first of `names` that has a record. */
-async function firstRecorded(
+/** The request under each of `names` that has a record. */
+async function recordedAmong(
   engine: Engine,
   current: KeyedRequest,
   names: KeyedRequest[],
-): Promise<KeyedRequest | undefined> {
+): Promise<KeyedRequest[]> {
   const records = await Promise.all(names.map((named) => liveRecordOf(engine, named)));
-  return names.find((named, at) => {
+  return names.filter((named, at) => {
     const record = records[at];
     return record && (!mayCollide(named.rules, current.rules) || named.isSameRequest(record));
   });

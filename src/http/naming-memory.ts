@@ -29,14 +29,18 @@ import { findLiteralRoute, findRoute, type Route } from './routes.js';
 import type { Rules } from './rules.js';
 import { bodyOf, isCompressed } from './whole-request.js';
 
-/** How long an instance goes by what it last read. One with a new naming waits as long, so that the others know of it. */
+/**
+ * How long an instance goes by what it last read, counted from before that read. One with a new naming waits as long,
+ * counted from after its commit, so that the others know of it.
+ */
 const FRESH_MS = 1000;
 const DAY_MS = 86_400_000;
 const SAMPLE_SIZE = 2000;
 
 /** A stored format. Its times are on the instances' clocks, and are allowed to be a day out. */
 interface Remembered extends Naming {
-  addedAt: number;
+  /** When it was added. It is removed once an instance has waited for the others to learn of this naming. */
+  newSince?: number | undefined;
   /** When the last record that it named will have expired. Null for never. */
   keepUntil: number | null;
   /** An operator has accepted that a gateway which conflicts with it takes its place. */
@@ -54,6 +58,12 @@ export interface NamingMemoryOptions {
   isPartial?: boolean;
 }
 
+export interface OtherNames {
+  names: KeyedRequest[];
+  /** On the engine's clock. Until then, no instance can be using a naming that is missing here. */
+  completeUntil: number;
+}
+
 export class NamingMemory {
   readonly #options: NamingMemoryOptions;
   readonly #own: Naming;
@@ -62,6 +72,8 @@ export class NamingMemory {
   #freshUntil = Number.NEGATIVE_INFINITY;
   #reading: Promise<void> | undefined;
   #hasJoined = false;
+  /** The `newSince` that this instance has waited for. */
+  #waitedFor: number | undefined;
 
   constructor(options: NamingMemoryOptions) {
     this.#options = options;
@@ -87,8 +99,9 @@ export class NamingMemory {
   }
 
   /** The same request under each other name that it has in the store's namings. */
-  async otherNamesOf(engine: Engine, request: KeyedRequest): Promise<KeyedRequest[]> {
-    if (engine.clock.now() >= this.#freshUntil) await this.refresh(engine);
+  async otherNamesOf(engine: Engine, request: KeyedRequest): Promise<OtherNames> {
+    // A read that is under way may have begun too long ago, and then a second one is needed.
+    for (const askedAt = engine.clock.now(); askedAt >= this.#freshUntil; ) await this.refresh(engine);
     const others = this.#namesInFormat1(request);
     for (const naming of this.#known) {
       // A framework may give a route options of its own, so even our own naming can have another name for it.
@@ -102,12 +115,12 @@ export class NamingMemory {
       const head = { ...request.whole.head };
       others.push(renamed(request, head, findRoute(naming.compiled, head)?.rules, naming.scope));
     }
-    if (others.length === 0) return [];
-    return [
-      ...new Map(
-        others.filter((other) => other !== undefined).map((other) => [other.name.id, other]),
-      ).values(),
-    ];
+    const completeUntil = this.#freshUntil;
+    if (others.length === 0) return { names: [], completeUntil };
+    const byId = new Map(
+      others.filter((other) => other !== undefined).map((other) => [other.name.id, other]),
+    );
+    return { names: [...byId.values()], completeUntil };
   }
 
   /** With these same routes, format 1 saw no key in a compressed body, and took a decorated path as it was spelled. */
@@ -128,26 +141,42 @@ export class NamingMemory {
     const { records, clock } = engine;
     const startedAt = clock.now();
     let all = await readDocument<Remembered[]>(records, this.#document);
-    const own = all?.find((naming) => isSame(naming, this.#own));
+    const own = all?.find((naming) => isLive(naming) && isSame(naming, this.#own));
     if (!this.#options.isPartial && (!this.#hasJoined || !own)) {
       const earlier = all ?? (await this.#fromRecords(engine));
       all = await rewriteDocument<Remembered[]>(records, this.#document, (stored = earlier) =>
         this.#join(engine, stored),
       );
     } else if (own && this.#isEndingSoon(engine, own)) {
-      // A full disk must not stop replays, and the next read tries again.
-      rewriteDocument<Remembered[]>(records, this.#document, (stored = []) =>
-        this.#prolong(engine, stored),
-      ).catch(() => {});
+      void this.#amendOwn(engine, (naming) => ({ ...naming, keepUntil: this.#keepUntil(engine) }));
     }
     this.#known = (all ?? [])
       .filter(isLive)
       .map((naming) => ({ ...naming, compiled: routesOf(naming), isOwn: isSame(naming, this.#own) }));
-    const addedAt = this.#known.find(({ isOwn }) => isOwn)?.addedAt ?? 0;
-    const waitMs = Math.min(FRESH_MS, addedAt + FRESH_MS - Date.now());
-    if (!this.#hasJoined && this.#known.length > 1 && waitMs > 0) await sleep(clock, waitMs);
+    const newSince = this.#known.find(({ isOwn }) => isOwn)?.newSince;
     this.#hasJoined = true;
+    if (newSince !== undefined && newSince !== this.#waitedFor) {
+      await this.#waitForOthers(engine, newSince);
+      // Another naming may have been added during the wait.
+      return this.#read(engine);
+    }
     this.#freshUntil = startedAt + FRESH_MS;
+  }
+
+  /** The whole wait starts now, because no stored time can tell how late the naming was committed. */
+  async #waitForOthers(engine: Engine, newSince: number): Promise<void> {
+    await sleep(engine.clock, FRESH_MS);
+    this.#waitedFor = newSince;
+    await this.#amendOwn(engine, (naming) =>
+      naming.newSince === newSince ? { ...naming, newSince: undefined } : naming,
+    );
+  }
+
+  /** A failure is ignored, since a full disk must not stop replays. A later read or start makes the change. */
+  async #amendOwn({ records }: Engine, change: (own: Remembered) => Remembered): Promise<void> {
+    await rewriteDocument<Remembered[]>(records, this.#document, (stored = []) =>
+      stored.map((naming) => (isSame(naming, this.#own) ? change(naming) : naming)),
+    ).catch(() => {});
   }
 
   /** For a store that has no namings yet. */
@@ -155,7 +184,7 @@ export class NamingMemory {
     // A middleware with no parameter in any path has nothing that the records could contradict.
     if (this.#own.scope === undefined && !this.#own.routes.some(({ path }) => path.includes('/:'))) return [];
     const shown = namingShownBy((await engine.records.sample(SAMPLE_SIZE)).records, this.#own);
-    return isSame(shown, this.#own) ? [] : [{ ...shown, addedAt: 0, keepUntil: this.#keepUntil(engine) }];
+    return isSame(shown, this.#own) ? [] : [{ ...shown, keepUntil: this.#keepUntil(engine) }];
   }
 
   #join(engine: Engine, stored: Remembered[]): Remembered[] {
@@ -175,13 +204,8 @@ export class NamingMemory {
     const others = live
       .filter((naming) => naming !== own)
       .map((naming) => (conflicts(naming).length > 0 ? { ...naming, replaced: true as const } : naming));
-    return [...others, { ...this.#own, addedAt: Date.now(), keepUntil: this.#keepUntil(engine) }];
-  }
-
-  #prolong(engine: Engine, stored: Remembered[]): Remembered[] {
-    return stored.map((naming) =>
-      isSame(naming, this.#own) ? { ...naming, keepUntil: this.#keepUntil(engine) } : naming,
-    );
+    const newSince = others.length > 0 ? Date.now() : undefined;
+    return [...others, { ...this.#own, newSince, keepUntil: this.#keepUntil(engine) }];
   }
 
   #isEndingSoon(engine: Engine, { keepUntil }: Remembered): boolean {
