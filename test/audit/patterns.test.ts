@@ -28,6 +28,19 @@ test.for([
   }
 });
 
+test.for([
+  [String.raw`^[a-z]+\d+$`],
+  [String.raw`^[a-z]+-[A-Z]+-\d+$`],
+  [String.raw`^[a-z]+\d+[a-z]+\d+[a-z]+\d+$`],
+])('a text of every exact length is built for %s, and its plain one is always the same', ([pattern]) => {
+  for (let length = 6; length < 45; length++) {
+    const schema = schemaOf(pattern, { minLength: length, maxLength: length });
+    expect(findMatch(schema, 'plain')).toHaveLength(length);
+    expect(findMatch(schema, 'random')).toHaveLength(length);
+    expect(findMatch(schema, 'plain')).toBe(findMatch(schema, 'plain'));
+  }
+});
+
 test('the plain match of an amount is small', () => {
   expect(findMatch(schemaOf(String.raw`^-?\d+(\.\d{2})?$`), 'plain')).toBe('1');
 });

@@ -11,7 +11,9 @@ import type { JsonSchema } from '../document/schema.js';
 export const MAX_TEXT_LENGTH = 1000;
 /** Bounds the work that a pattern such as `(a{9999}){9999}` can cause, for each candidate. */
 const MAX_STEPS = 5000;
-const TRIES_PER_STRETCH = 10;
+const SHAPES_PER_STRETCH = 10;
+/** Bounds the random characters that are drawn for one shape, over all its tries. */
+const CHARACTERS_PER_SHAPE = 1000;
 /** Twenty random letters or digits do not repeat by chance. */
 const USUAL_STRETCH = 20;
 
@@ -25,6 +27,12 @@ const PUNCTUATION = '-_.:/@+!#$%&*=?,;~^|()[]{}<>\'"`\\ '.split('');
 /** A group holds alternatives, each of which is a sequence of terms. */
 type PatternGroup = PatternTerm[][];
 type PatternTerm = { min: number; max: number } & ({ characters: string[] } | { group: PatternGroup });
+/** For each place in a text, the characters that may stand there. */
+type TextShape = string[][];
+/** Chooses an index below `count`. */
+type PickIndex = (count: number) => number;
+
+const pickFirst: PickIndex = () => 0;
 
 /** Whether a text has the schema's length and pattern. A pattern that JavaScript cannot compile is ignored. */
 export function fits(text: string, schema: JsonSchema): boolean {
@@ -44,39 +52,56 @@ export function findMatch(schema: JsonSchema, style: 'plain' | 'random'): string
   const group = parseGroup(pattern.match(TOKEN) ?? []);
   const minLength = Math.min(schema.number('minLength') || 1, MAX_TEXT_LENGTH);
   const stretches = Array.from({ length: minLength + USUAL_STRETCH }, (_, stretch) => stretch);
-  const isMatch = (text: string): boolean => text.length >= minLength && fits(text, schema);
+  const maxLength = schema.number('maxLength') ?? MAX_TEXT_LENGTH;
+  const hasLength = ({ length }: string): boolean => length >= minLength && length <= maxLength;
+  // A pattern with no anchor at its end may be shorter than `minLength`.
+  const paddedLength = pattern.endsWith('$') ? 0 : minLength;
+
   if (style === 'plain') {
-    const plain = stretches.map((stretch) => build(group, stretch, () => 0)).find(isMatch);
-    if (plain) return plain;
+    for (const shape of shapesOf(group, stretches, pickFirst)) {
+      const text = fill(shape, pickFirst);
+      if (hasLength(text) && fits(text, schema)) return text;
+    }
   }
-  for (const stretch of stretches.reverse()) {
-    for (let tries = 0; tries < TRIES_PER_STRETCH; tries++) {
-      // A pattern with no anchor at its end may be shorter than `minLength`.
-      const text = build(group, stretch, (count) => randomInt(count)).padEnd(
-        pattern.endsWith('$') ? 0 : minLength,
-        'x',
-      );
-      if (isMatch(text)) return text;
+  for (const shape of shapesOf(group, stretches.reverse(), randomInt)) {
+    // Other characters may satisfy a lookaround, but they cannot mend the length.
+    for (let spent = 0; spent < CHARACTERS_PER_SHAPE; spent += shape.length || CHARACTERS_PER_SHAPE) {
+      const text = fill(shape, randomInt).padEnd(paddedLength, 'x');
+      if (!hasLength(text)) break;
+      if (fits(text, schema)) return text;
     }
   }
   return undefined;
 }
 
-/** Each quantifier repeats about `stretch` times more than it must. `pick` chooses an index below `count`. */
-function build(root: PatternGroup, stretch: number, pick: (count: number) => number): string {
-  let text = '';
+/** Between one stretch and the next, the quantifiers are shortened one by one, so that no length is left to chance. */
+function* shapesOf(root: PatternGroup, stretches: number[], pick: PickIndex): Generator<TextShape> {
+  for (const stretch of stretches)
+    for (let shortened = 0; shortened < SHAPES_PER_STRETCH; shortened++)
+      yield shapeOf(root, stretch, shortened, pick);
+}
+
+/** Each quantifier repeats `stretch` times more than it must, and the first `shortened` of them once less. */
+function shapeOf(root: PatternGroup, stretch: number, shortened: number, pick: PickIndex): TextShape {
+  const shape: TextShape = [];
   let steps = 0;
+  let toShorten = shortened;
   const append = (group: PatternGroup): void => {
     for (const term of group[pick(group.length)] ?? []) {
-      const times = Math.min(term.max, term.min + Math.max(0, stretch - pick(2)));
+      let times = Math.min(term.max, term.min + stretch);
+      if (stretch > 0 && times === term.min + stretch && toShorten-- > 0) times--;
       for (let done = 0; done < times && steps++ < MAX_STEPS; done++) {
         if ('group' in term) append(term.group);
-        else text += term.characters[pick(term.characters.length || 1)] ?? '';
+        else shape.push(term.characters);
       }
     }
   };
   append(root);
-  return text.slice(0, MAX_TEXT_LENGTH);
+  return shape.slice(0, MAX_TEXT_LENGTH);
+}
+
+function fill(shape: TextShape, pick: PickIndex): string {
+  return shape.map((characters) => characters[pick(characters.length || 1)] ?? '').join('');
 }
 
 /** Takes tokens off the list, up to and including the parenthesis that closes the group. */
