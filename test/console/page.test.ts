@@ -3,7 +3,17 @@ import { created, serve, startApi } from '../support/api.js';
 import { describeInBrowser } from '../support/browser.js';
 import { cli, listOps, startGateway } from '../support/cli.js';
 import { expectProblem, send } from '../support/client.js';
-import { consoleOver, LINK, leaveUnknown, visit } from './harness.js';
+import {
+  confirm as confirmAs,
+  consoleOver,
+  LINK,
+  leaveUnknown,
+  openRecord,
+  press,
+  review,
+  shown,
+  visit,
+} from './harness.js';
 
 describeInBrowser('the console', (browser) => {
   async function confirm(page) {
@@ -107,6 +117,47 @@ describeInBrowser('the console', (browser) => {
     await tabTo('Confirm');
     await page.locator(':focus', { hasText: /^Resolved 1 record as not applied.$/ }).waitFor();
     expect(await listOps(store)).toEqual([]);
+  });
+
+  test('the focus moves in the same turn as the page changes, so that no key goes elsewhere', async () => {
+    const { link } = await consoleOver((ledger) => leaveUnknown(ledger, { kind: 'charge', key: 'order-1' }));
+    const page = await visit(browser, link);
+    await openRecord(page, 'order-1');
+    await page.evaluate(() => {
+      window.focused = {};
+      // A key is handled in a task of its own, so none can come before these microtasks.
+      new MutationObserver(async () => {
+        for (let microtasks = 0; microtasks < 100; microtasks++) await Promise.resolve();
+        const step = document.querySelector('dialog h2, .notice')?.textContent;
+        const { name, textContent } = document.activeElement;
+        if (step) window.focused[step] ??= name || textContent.slice(0, 40);
+      }).observe(document.body, { subtree: true, childList: true, characterData: true });
+    });
+    await review(page, 'Resolve as applied');
+    await confirmAs(page);
+    await shown(page, 'Resolved 1 record');
+    expect(await page.evaluate(() => window.focused)).toEqual({
+      'Resolve as applied': 'note',
+      'Resolve 1 record as applied?': 'Cancel',
+      'Resolved 1 record as applied.': 'Resolved 1 record as applied.',
+    });
+  });
+
+  test('a dialog is gone as soon as Escape is pressed, so that the next key can open it again', async () => {
+    const { link } = await consoleOver((ledger) => leaveUnknown(ledger, { kind: 'charge', key: 'order-1' }));
+    const page = await visit(browser, link);
+    await openRecord(page, 'order-1');
+    await press(page, 'Resolve as applied');
+    const first = await page.getByRole('dialog').elementHandle();
+    // The browser sends this event a frame after the key. Here it is held back until the next dialog is open.
+    await page.evaluate(() =>
+      addEventListener('close', (event) => event.isTrusted && event.stopPropagation(), true),
+    );
+    await page.keyboard.press('Escape');
+    await page.keyboard.press('Enter');
+    await first.evaluate((dialog) => dialog.dispatchEvent(new Event('close')));
+    await page.keyboard.type('voided');
+    expect(await page.getByLabel('Note').inputValue()).toBe('voided');
   });
 
   test('stored text stays text, hashes show, and bodies reach the browser only when asked for', async () => {

@@ -29,6 +29,7 @@ describeInBrowser('the console', (browser) => {
     await openRecord(other, 'refund-1');
     await follow(page, 'Unknown 3');
     await press(page, 'POST /orders/:id/refunds');
+    await shown(page, '2 records.');
     await review(page, 'Resolve all as not applied');
     await confirm(page, 'the day shift');
     await shown(page, 'Resolved 2 records');

@@ -1,5 +1,5 @@
 import type { ComponentChildren, JSX } from 'preact';
-import { useEffect, useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { tryToken } from './connection.js';
 import { fieldsOf, Problem } from './parts.js';
 
@@ -22,16 +22,23 @@ export function Modal({ title, onCancel, children }: ModalProps): JSX.Element {
     return () => element?.close();
   }, []);
   // A new title is a new step. In a confirmation the first control is Cancel, so that a second Enter never confirms unread.
-  useEffect(() => dialog.current?.querySelector<HTMLElement>('input, textarea, button')?.focus(), [title]);
-  // A browser closes a dialog on a second Escape, even if the first was refused.
-  const closed = (): void => (onCancel ? onCancel() : dialog.current?.showModal());
+  useLayoutEffect(
+    () => dialog.current?.querySelector<HTMLElement>('input, textarea, button')?.focus(),
+    [title],
+  );
+  const cancel = (event: Event): void => {
+    event.preventDefault();
+    onCancel?.();
+  };
+  // A browser closes a dialog on a second Escape, even if the first was refused. The event comes a frame later, and also
+  // after unmounting, when `onCancel` could close another dialog.
+  const closed = (): void => {
+    if (!dialog.current) return;
+    if (onCancel) onCancel();
+    else dialog.current.showModal();
+  };
   return (
-    <dialog
-      ref={dialog}
-      aria-labelledby={titleId}
-      onCancel={(event) => onCancel ?? event.preventDefault()}
-      onClose={closed}
-    >
+    <dialog ref={dialog} aria-labelledby={titleId} onCancel={cancel} onClose={closed}>
       <h2 id={titleId}>{title}</h2>
       {children}
     </dialog>

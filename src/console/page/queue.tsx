@@ -1,7 +1,7 @@
 /** The unknown queue: its groups, its selection, and decisions about many records. */
 
 import type { JSX } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useLayoutEffect, useState } from 'preact/hooks';
 import { describeFilter, type TypedFilter } from './filter-form.js';
 import { Badge, counted, recordLink, Table, type TableColumns, Time } from './parts.js';
 import {
@@ -86,9 +86,9 @@ export function Queue({ asked, filter, applyFilter }: QueueProps): JSX.Element {
   const [selected, setSelected] = useState<Target[]>([]);
   const [chosen, setChosen] = useState<DecidedOutcome>();
   const [decision, setDecision] = useState<PendingDecision>();
-  useEffect(() => setSelected([]), [JSON.stringify(filter)]);
+  useLayoutEffect(() => setSelected([]), [JSON.stringify(filter)]);
   // "Resolve all" first applies a filter that was only typed. Its dialog opens once that filter's records are shown.
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (!chosen || !isCurrent) return;
     setChosen(undefined);
     if (!output?.count) return;

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { Modal, NameField } from './modal.js';
 import { counted, fieldsOf, Problem } from './parts.js';
 import { type DecisionProgress, noticeOf, sendDecision } from './send-decision.js';
@@ -10,6 +10,7 @@ const OUTCOMES = ['applied', 'not-applied'] as const;
 /** A preview reads every target. */
 const PREVIEW_TIMEOUT_MS = 30_000;
 
+type DialogStep = 'review' | 'confirm';
 type AnswerInput = Input<'preview'>['answer'];
 export type DecidedOutcome = AnswerInput['outcome'];
 type Plan = Output<'preview'> & { answer: AnswerInput; note?: string };
@@ -51,12 +52,12 @@ export function ResolveDialog({ decision, onClose }: DialogProps): JSX.Element {
   const words = outcome.replace('-', ' ');
   const [plan, setPlan] = useState<Plan>();
   const [error, setError] = useState<string>();
-  const [busy, setBusy] = useState(false);
+  const [busyWith, setBusyWith] = useState<DialogStep>();
   const [progress, setProgress] = useState<DecisionProgress>();
   const [closed] = useState(() => new AbortController());
   // The result is announced when the dialog unmounts, so that it is shown even if the user has left the page.
   const lastProgress = useRef<DecisionProgress>(undefined);
-  useEffect(
+  useLayoutEffect(
     () => () => {
       closed.abort();
       if (lastProgress.current) notice.set(noticeOf(lastProgress.current, targets.length, words));
@@ -68,15 +69,15 @@ export function ResolveDialog({ decision, onClose }: DialogProps): JSX.Element {
     lastProgress.current = next;
     setProgress(next);
   };
-  const run = (step: Promise<void>): void => {
-    setBusy(true);
+  const run = (step: DialogStep, work: Promise<void>): void => {
+    setBusyWith(step);
     setError(undefined);
-    step
+    work
       .catch((failure: Error) => {
         track(undefined);
         setError(failure.message);
       })
-      .finally(() => setBusy(false));
+      .finally(() => setBusyWith(undefined));
   };
   const review = async (fields: Record<string, string>): Promise<void> => {
     const answer = answerOf(outcome, fields);
@@ -93,7 +94,7 @@ export function ResolveDialog({ decision, onClose }: DialogProps): JSX.Element {
     if (!closed.signal.aborted) onClose(true);
   };
 
-  const isSaving = busy && plan !== undefined;
+  const isSaving = busyWith === 'confirm';
   const cancel = (
     <button type="button" disabled={isSaving} onClick={() => onClose(false)}>
       Cancel
@@ -106,12 +107,12 @@ export function ResolveDialog({ decision, onClose }: DialogProps): JSX.Element {
     >
       <p>{about}</p>
       {plan ? (
-        <form key="confirm" onSubmit={(event) => run(confirm(plan, fieldsOf(event).by))}>
+        <form key="confirm" onSubmit={(event) => run('confirm', confirm(plan, fieldsOf(event).by))}>
           <PlanSummary plan={plan} />
           <div class="actions">
             {cancel}
             <NameField operator={plan.operator} />
-            <button type="submit" class="primary" disabled={busy}>
+            <button type="submit" class="primary" disabled={isSaving}>
               Confirm: {words}
             </button>
           </div>
@@ -120,14 +121,14 @@ export function ResolveDialog({ decision, onClose }: DialogProps): JSX.Element {
           )}
         </form>
       ) : (
-        <form key="review" onSubmit={(event) => run(review(fieldsOf(event)))}>
+        <form key="review" onSubmit={(event) => run('review', review(fieldsOf(event)))}>
           <label>
             Note: how do you know? <input name="note" required maxLength={2000} />
           </label>
           {outcome === 'applied' && isHttp !== undefined && <ResultFields isHttp={isHttp} />}
           <div class="actions">
             {cancel}
-            <button type="submit" class="primary" disabled={busy}>
+            <button type="submit" class="primary" disabled={busyWith === 'review'}>
               Review
             </button>
           </div>

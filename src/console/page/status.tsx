@@ -1,6 +1,6 @@
 /** What the page says about itself: how fresh its figures are, and what came of the last action. */
 import type { JSX } from 'preact';
-import { useEffect, useRef } from 'preact/hooks';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import { connection } from './connection.js';
 import { Problem } from './parts.js';
 import type { Asked } from './server.js';
@@ -18,7 +18,8 @@ export const notice = new Shared<Notice | undefined>(undefined);
 export function NoticeBar(): JSX.Element | null {
   const shown = notice.use();
   const box = useRef<HTMLDivElement>(null);
-  useEffect(() => box.current?.focus(), [shown]);
+  // A dialog that closes in the same turn holds the focus until its own render, which may come after this one.
+  useLayoutEffect(() => queueMicrotask(() => box.current?.focus()), [shown]);
   if (!shown) return null;
   return (
     <div ref={box} class="notice" tabIndex={-1}>
