@@ -16,10 +16,13 @@ const SEED = Number(process.env.SEED ?? 1);
 export function supervised(start) {
   const lives = [];
   let isOver = false;
+  let living;
   const live = async () => {
     while (!isOver && lives.length < 200) {
-      lives.push(start());
-      if ((await lives.at(-1).exited).code === 0) return;
+      lives.push((living = start()));
+      const { code } = await living.exited;
+      living = undefined;
+      if (code === 0) return;
       await sleep(100);
     }
   };
@@ -27,6 +30,8 @@ export function supervised(start) {
   return {
     kill: () => lives.at(-1).kill(),
     outputs: () => lives.map(({ output }) => output.stdout),
+    /** Empty between a death and the next start. */
+    livingOutput: () => living?.output.stdout ?? '',
     end() {
       isOver = true;
       return lives.at(-1).kill();
@@ -142,8 +147,8 @@ export function brokerSuite(kind, startServer, options = {}) {
       const patiently = { timeout: CRASH_TEST_MS / 3, interval: 50 };
       // The mock refuses a member that syncs after its leader, so two that stayed would rebalance over and over.
       const visit = async () => {
-        const joins = () => consumers[0].outputs().at(-1).split('joined').length - 1;
-        await expect.poll(joins, patiently).toBeGreaterThan(0);
+        await expect.poll(consumers[0].livingOutput, patiently).toContain('joined');
+        const joins = () => consumers[0].outputs().join('').split('joined').length - 1;
         const [before, visitor] = [joins(), party('balance')];
         consumers.push(visitor);
         await expect.poll(joins, patiently).toBeGreaterThan(before);
