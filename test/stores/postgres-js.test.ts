@@ -1,6 +1,9 @@
 // What is particular to postgres.js. The suites that every store passes run on it too.
+import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
+import { setImmediate } from 'node:timers/promises';
 import postgres from 'postgres';
 import { expect, onTestFinished, test } from 'vitest';
 import { openLedger } from '../../src/index.js';
@@ -17,6 +20,8 @@ import { startTcpProxy } from '../support/tcp-proxy.js';
 import { openShop, order } from '../transactions/shop.js';
 
 const place = (tx, no = 'a') => tx`INSERT INTO orders VALUES (${no}) RETURNING no`;
+const socketTo = ({ host, port }) => connect(port[0], host[0]);
+const cutSoon = (cut) => process.nextTick(cut);
 const placed = async (pool) => (await pool`SELECT no FROM orders ORDER BY no`).map(({ no }) => no);
 
 describeOn(['postgres.js', 'postgres.js 3'], (kind) => {
@@ -132,6 +137,40 @@ describeOn(['postgres.js', 'postgres.js 3'], (kind) => {
     ).rejects.toThrow();
     await ledger.transaction(order(), (tx) => place(tx));
     expect(await orders()).toBe(1);
+  });
+
+  test.for([
+    ['just before a statement', (tx, cut) => (cut(), place(tx))],
+    ['with a statement out and one to come', (tx, cut) => Promise.all([place(tx), cutSoon(cut), place(tx)])],
+  ])('a socket that fails %s leaves its place in the pool usable', async ([, write]) => {
+    let socket;
+    const { ledger, pool, orders } = await shop({
+      size: 1,
+      backoff: 0,
+      socket: (options) => (socket = socketTo(options)),
+    });
+    const cut = () => socket.destroy(new Error('reset'));
+    // A socket that fails in this phase of the event loop closes before the next round of immediates.
+    const handler = (tx) => setImmediate().then(() => write(tx, cut));
+    await expect(ledger.transaction(order(), handler)).rejects.toThrow();
+    await ledger.transaction(order(), (tx) => place(tx));
+    expect([await orders(), await placed(pool)]).toEqual([1, ['a']]);
+  });
+
+  test('requests for a connection that are never answered hold up no call', async () => {
+    const [stuck, sockets] = [gate(), []];
+    let toHoldUp = 0;
+    const socket = async (options) => {
+      if (toHoldUp > 0 && toHoldUp--) await stuck.opened;
+      sockets.push(socketTo(options));
+      return sockets.at(-1);
+    };
+    const { ledger } = await shop({ size: 5, backoff: 0, socket }, { storeTimeout: '30s' });
+    onTestFinished(() => stuck.open());
+    toHoldUp = 4;
+    await Promise.all(sockets.map((open) => once(open.destroy(), 'close')));
+    expect((await ledger.run(order(), () => 1)).value).toBe(1);
+    expect(toHoldUp).toBe(0);
   });
 
   test('a server that has gone silent is refused in time, and used again when it answers', async () => {

@@ -10,7 +10,9 @@ import { connect } from '../support/connect.js';
 const { url, orders, effectsPath } = JSON.parse(process.argv[2]);
 const redis =
   url.startsWith('redis:') && createClient({ url, socket: { reconnectStrategy: 50 } }).on('error', () => {});
-const db = redis ? undefined : connect(url, { size: 5 });
+// postgres.js 3 ends the process if its server dies while it fetches the array types.
+const settings = url.includes('postgres.js-3') && { fetch_types: false };
+const db = redis ? undefined : connect(url, { size: 5, ...settings });
 
 async function retry(work) {
   for (;;) {

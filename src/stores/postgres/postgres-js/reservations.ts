@@ -1,10 +1,13 @@
-import { setImmediate } from 'node:timers';
+import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 import { systemClock } from '../../../base/system-clock.js';
-import { type Pool, takeConnection } from './connection.js';
+import { isVersion3, type Pool, takeFromVersion4 } from './connection.js';
 import { ReservedClient } from './reserved-client.js';
+import { takeFromVersion3 } from './version-3.js';
 
 /** After this a connection goes back to the pool, so that the app's own queries get their turn. */
 const MAX_REUSE_MS = 20;
+/** The pool ties each request to one of its places, which may be stuck while others are free. After this we ask again. */
+const OVERDUE_MS = 500;
 
 interface Waiter {
   resolve(client: ReservedClient): void;
@@ -21,6 +24,8 @@ export class Reservations {
   readonly #idle = new Set<ReservedClient>();
   /** How many connections we have asked the pool for, and not got yet. */
   #asked = 0;
+  /** A timer for each of those requests that is not overdue. */
+  readonly #expected = new Set<NodeJS.Timeout>();
 
   constructor(pool: Pool) {
     this.#pool = pool;
@@ -50,16 +55,27 @@ export class Reservations {
   }
 
   #ask(): void {
-    if (this.#asked >= Math.min(this.#waiting.length, this.#pool.options.max)) return;
+    if (this.#expected.size >= this.#waiting.length || this.#asked >= this.#pool.options.max) return;
+    const timer = setTimeout(() => {
+      this.#expected.delete(timer);
+      this.#ask();
+    }, OVERDUE_MS).unref();
+    const onAnswer = (): void => {
+      this.#asked--;
+      this.#expected.delete(timer);
+      clearTimeout(timer);
+    };
     this.#asked++;
-    takeConnection(this.#pool).then(
+    this.#expected.add(timer);
+    (isVersion3(this.#pool) ? takeFromVersion3 : takeFromVersion4)(this.#pool).then(
       (connection) => {
-        this.#asked--;
+        onAnswer();
         this.#pass(new ReservedClient(connection));
         this.#ask();
       },
       (error: unknown) => {
-        if (--this.#asked < this.#waiting.length) this.#waiting.shift()?.reject(error);
+        onAnswer();
+        if (this.#expected.size < this.#waiting.length) this.#waiting.shift()?.reject(error);
         this.#ask();
       },
     );
