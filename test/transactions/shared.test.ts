@@ -18,6 +18,7 @@ describeOn(['SQLite', 'Postgres', 'PgBouncer', 'postgres.js', 'MySQL'], (kind) =
     const keys = Array.from({ length: 200 }, (_, at) => `k${1000 + at}`);
     expect(new Set(await placeAll(undefined, keys))).toEqual(new Set(['applied']));
     expect(begun()).toBeLessThan(10);
+    expect(begun()).toBeGreaterThanOrEqual(keys.length / 64);
     await placeAll(undefined, keys.slice(0, 1));
     const before = begun();
     expect(new Set(await placeAll(undefined, keys))).toEqual(new Set(['replayed']));

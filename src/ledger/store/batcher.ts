@@ -22,6 +22,8 @@ export interface BatcherOptions<Item, Result> {
   clock: Clock;
   /** Absent if `send` has a limit of its own. */
   timeoutMs?: number;
+  /** In one batch. Default 256. */
+  maxItems?: number;
   /** Lets two batches be out at once, so that this process works on one while the store works on the other. */
   overlap?: boolean;
   /** Items with the same key reach the store in order, also when batches overlap. */
@@ -52,6 +54,7 @@ interface Trip<Item, Result> {
  */
 export class Batcher<Item, Result> {
   readonly #options: BatcherOptions<Item, Result>;
+  readonly #maxItems: number;
   readonly #urgent: QueuedItem<Item, Result>[] = [];
   readonly #ordinary: QueuedItem<Item, Result>[] = [];
   /** A trip that has timed out is no longer among these. A `Set` would keep old batches alive: see `ChurningSet`. */
@@ -60,6 +63,7 @@ export class Batcher<Item, Result> {
 
   constructor(options: BatcherOptions<Item, Result>) {
     this.#options = options;
+    this.#maxItems = options.maxItems ?? MAX_BATCH_ITEMS;
   }
 
   add(item: Item): Promise<Result> {
@@ -100,7 +104,7 @@ export class Batcher<Item, Result> {
   #gather(turn: number): void {
     const before = this.#queued();
     this.#options.clock.soon(() => {
-      const growing = this.#trips.length === 0 && this.#queued() > before && this.#queued() < MAX_BATCH_ITEMS;
+      const growing = this.#trips.length === 0 && this.#queued() > before && this.#queued() < this.#maxItems;
       if (growing && turn < MAX_GATHERING_TURNS) return this.#gather(turn + 1);
       this.#gathering = false;
       if (this.#maySend()) this.#flush();
@@ -119,7 +123,7 @@ export class Batcher<Item, Result> {
   #flush(): void {
     const { clock, timeoutMs } = this.#options;
     const share = this.#trips.length === 0 && this.#canOverlap(2) ? this.#queued() >> 1 : this.#queued();
-    const batch = this.#take(Math.min(share, MAX_BATCH_ITEMS));
+    const batch = this.#take(Math.min(share, this.#maxItems));
     if (batch.length === 0) return;
     const [other] = this.#trips;
     const trip: Trip<Item, Result> = { batch };

@@ -7,6 +7,8 @@ import { Contention } from './contention.js';
 import { KEEP_ORDER_MS, SHARING_MS, type SharedCall, settleGroups } from './shared-transaction.js';
 import { type Sharing, transactionsOf } from './transaction.js';
 
+/** About as many as a transaction has time for. It would claim the keys of any more, only to free them again. */
+const MAX_SHARING_CALLS = 64;
 const QUICK_HANDLER_MS = 5;
 /** How many calls of a handler must be quick in a row before it shares: at first, and again after a slow one. */
 const QUICK_CALLS = { atFirst: 4, afterSlow: 100 };
@@ -28,6 +30,7 @@ export class SharedCommits {
     const contention = new Contention(engine);
     this.#batcher = new Batcher({
       clock,
+      maxItems: MAX_SHARING_CALLS,
       get overlap() {
         return !contention.isHigh;
       },
