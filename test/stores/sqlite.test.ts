@@ -51,6 +51,16 @@ test('once the ledger is closed, the file alone holds its records', async () => 
   expect(await (await open(copy)).run(charge, () => 2)).toEqual({ value: 1, replayed: true });
 });
 
+test('a file that has grown large keeps a short log, so that no checkpoint takes long', async () => {
+  const ledger = await openLedger({ store: sqliteStore(scratch('large.db')) });
+  onTestFinished(() => ledger.close());
+  const inTransaction = async (key, work) => (await ledger.transaction({ kind: 'k', key }, work)).value;
+  const logPages = (db) => db.prepare('PRAGMA wal_autocheckpoint').get().wal_autocheckpoint;
+  expect(await inTransaction('small', logPages)).toBe(10_000);
+  await inTransaction('fill', (db) => db.exec('CREATE TABLE filling AS SELECT zeroblob(70000000)'));
+  expect(await inTransaction('large', logPages)).toBe(1200);
+});
+
 test('the file and its journal are for their owner only', async () => {
   const path = scratch('ops.db');
   await (await open(path)).run(charge, () => 1);

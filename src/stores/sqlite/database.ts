@@ -30,6 +30,12 @@ const OWN_SETTINGS = `
   PRAGMA wal_autocheckpoint = 10000;
   PRAGMA cache_size = -8000;`;
 
+/**
+ * In a large file each claim changes an index page of its own, which a checkpoint must write while the event loop
+ * waits. So such a file takes short checkpoints. A small one is faster with long ones, which write each page once.
+ */
+const LARGE_FILE = { bytes: 64 * 1024 * 1024, setting: 'PRAGMA wal_autocheckpoint = 1200' };
+
 export function configure(database: SqliteDatabase, own: boolean, allowDataLoss: boolean): void {
   // WAL defaults to NORMAL, at which a power cut can undo a commit.
   database.exec(`${own ? OWN_SETTINGS : ''} PRAGMA synchronous = FULL;`);
@@ -55,10 +61,14 @@ export function watchFiles(database: SqliteDatabase, own: boolean): (addsRecord:
   const statOf = (file: string): Stats | undefined => statSync(file, { throwIfNoEntry: false });
   const paths = path === '' ? [] : own ? [path, `${path}-wal`] : [path];
   const files = paths.map((file) => ({ file, inode: statOf(file)?.ino }));
+  const onSize = own ? shortenCheckpointsOnceLarge(database) : () => {};
   const wasOverwritten = watchSize(database, statOf(path)?.size ?? 0);
   const isGone = ({ file, inode }: (typeof files)[number]): boolean => {
     const stats = statOf(file);
-    return stats?.ino !== inode || (file === path && wasOverwritten(stats?.size ?? 0));
+    if (stats?.ino !== inode) return true;
+    if (file !== path) return false;
+    onSize(stats?.size ?? 0);
+    return wasOverwritten(stats?.size ?? 0);
   };
   let nextLookAt = 0;
   return (addsRecord) => {
@@ -102,6 +112,16 @@ function watchSize(database: SqliteDatabase, firstSize: number): (size: number) 
       isOverwritten = true;
     }
     return isOverwritten;
+  };
+}
+
+/** Returns a function to call with the main file's size. */
+function shortenCheckpointsOnceLarge(database: SqliteDatabase): (size: number) => void {
+  let isLarge = false;
+  return (size) => {
+    if (isLarge || size < LARGE_FILE.bytes) return;
+    database.exec(LARGE_FILE.setting);
+    isLarge = true;
   };
 }
 
