@@ -116,9 +116,11 @@ function refuseLoss(this: Record<string, unknown>, name: string, value: unknown)
   if (value === null && isA(this[name], 'Date')) throw new Error('it holds an invalid Date');
   if (typeof value === 'number' && !Number.isFinite(value)) throw new Error(`it holds ${value}`);
   if (typeof value === 'bigint') throw new Error('it holds a bigint; make that a string');
-  const opaque = typeof value === 'object' && OPAQUE.find((name) => isA(value, name));
+  if (typeof value !== 'object' || value === null) return value;
+  const prototype = Object.getPrototypeOf(value) as object | null;
+  if (prototype === Object.prototype || prototype === Array.prototype) return value;
+  const opaque = OPAQUE.find((name) => isA(value, name));
   if (opaque) throw new Error(`it holds a ${opaque}`);
-  if (typeof value === 'object' && value && hasPrivateState(Object.getPrototypeOf(value)))
-    throw new HiddenStateError(value);
+  if (hasPrivateState(prototype)) throw new HiddenStateError(value);
   return value;
 }
