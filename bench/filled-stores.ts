@@ -14,6 +14,8 @@ import { orderOf } from './payloads.js';
 /** The oldest of every so many records is past its window. */
 const EXPIRED_SHARE = 0.1;
 const TABLE = 'retrysafe_operations';
+/** The table also holds records that the ledger keeps for itself. */
+const SEED = `SELECT * FROM ${TABLE} WHERE kind = 'order'`;
 
 export interface Filled {
   store: Store;
@@ -45,7 +47,7 @@ export const FILLS: Record<string, Fill> = {
     database.exec(`PRAGMA cache_size = -1000000;
       WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers LIMIT ${count})
       INSERT INTO ${TABLE} SELECT randomblob(16), kind, scope, key, fingerprint, token, revision, state, created_at,
-        updated_at, ${dueAt(count)}, notes, result FROM numbers, (SELECT * FROM ${TABLE} LIMIT 1);
+        updated_at, ${dueAt(count)}, notes, result FROM numbers, (${SEED} LIMIT 1);
       PRAGMA wal_checkpoint(TRUNCATE)`);
     database.close();
     return { store, bytes: statSync(path).size };
@@ -56,7 +58,7 @@ export const FILLS: Record<string, Fill> = {
     const store = postgresStore(pool);
     await seeded(store, defer);
     await pool.query(`INSERT INTO ${TABLE} SELECT created_at, updated_at, ${dueAt(count)}, gen_random_uuid(), token, revision,
-      state, kind, scope, key, fingerprint, notes, result FROM ${TABLE}, generate_series(1, ${count}) n`);
+      state, kind, scope, key, fingerprint, notes, result FROM (${SEED}) seed, generate_series(1, ${count}) n`);
     for (const sql of ['VACUUM ANALYZE', 'CHECKPOINT']) await pool.query(sql);
     return {
       store,
@@ -68,7 +70,7 @@ export const FILLS: Record<string, Fill> = {
     const pool = await mysqlPool(defer, 'innodb-buffer-pool-size=8G');
     const store = mysqlStore(pool);
     await seeded(store, defer);
-    await pool.query(`CREATE TABLE seed AS SELECT * FROM ${TABLE}`);
+    await pool.query(`CREATE TABLE seed AS ${SEED}`);
     await pool.query(`INSERT INTO ${TABLE} SELECT UNHEX(MD5(n)), token, revision, state, created_at, updated_at, ${dueAt(count)},
       kind, scope, \`key\`, fingerprint, notes, result FROM seed, (SELECT seq AS n FROM seq_1_to_${count}) numbers`);
     await pool.query(`ANALYZE TABLE ${TABLE}`);

@@ -1,10 +1,11 @@
+import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { overviewOf } from '../dist/console/overview.js';
 import { search } from '../dist/console/search.js';
 import { openLedger, type Store } from '../dist/index.js';
 import { Messages } from '../dist/messaging/held-messages.js';
 import { FILLS, type Filled } from './filled-stores.js';
-import { type Comparison, type Side, shared } from './harness.js';
+import { type Comparison, median, rateOf, type Side, shared } from './harness.js';
 import { firstTimes, retrysafeOn } from './library.js';
 
 const [FEW, MANY] = [10_000, 10_000_000];
@@ -38,6 +39,23 @@ async function consoleMs({ store }: Filled): Promise<number> {
   return Math.round(elapsedMs);
 }
 
+/** The longest that the event loop stops under 64 callers. It is the median of several looks, as the machine stalls too. */
+async function longestPauseMs({ store }: Filled): Promise<number> {
+  const cleanUps: (() => unknown)[] = [];
+  const connect = retrysafeOn(() => store, { sweepEvery: 'never' });
+  const call = await firstTimes(200)(connect)((cleanUp) => cleanUps.push(cleanUp));
+  const pauses: number[] = [];
+  for (let look = 0; look < 7; look++) {
+    const delays = monitorEventLoopDelay({ resolution: 1 });
+    delays.enable();
+    await rateOf(call, 64);
+    delays.disable();
+    pauses.push(delays.max / 1e6);
+  }
+  for (const cleanUp of cleanUps) await cleanUp();
+  return Math.round(median(pauses));
+}
+
 export const growthComparisons = Object.entries(FILLS).flatMap(([store, fill]): Comparison[] => {
   const many = shared((defer) => fill(defer, MANY));
   const quiet = (connect: Parameters<typeof retrysafeOn>[0]): Side =>
@@ -51,8 +69,11 @@ export const growthComparisons = Object.entries(FILLS).flatMap(([store, fill]): 
   return [
     {
       ...row,
-      remark: async () =>
-        `${Math.round((await many()).bytes / MANY)} bytes each, console in ${await consoleMs(await many())} ms`,
+      async remark() {
+        const filled = await many();
+        const size = `${Math.round(filled.bytes / MANY)} bytes each`;
+        return `${size}, pauses of ${await longestPauseMs(filled)} ms, console in ${await consoleMs(filled)} ms`;
+      },
     },
     { ...row, name: `${row.name}, one caller`, callers: 1 },
     { ...row, name: `${row.name}, while a sweep runs`, ours: sweepingOn(many) },

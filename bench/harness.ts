@@ -3,8 +3,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
 const WARM_UP_ROUNDS = 4;
-const ROUNDS = 7;
-const ROUND_MS = 400;
+const ROUNDS = 11;
+const ROUND_MS = 600;
 const MAX_CALLS_PER_ROUND = 200_000;
 
 /** One call. It throws unless it did what the row says, so that a refusal cannot pass for speed. */
@@ -52,16 +52,19 @@ export async function measure({
       }
       if (round >= 0) rounds.push({ ...rates, ratio: rates.ours / rates.peer });
     }
-    const median = (of: keyof Measurement): number =>
-      rounds.map((round) => round[of]).sort((a, b) => a - b)[ROUNDS >> 1] as number;
-    return { ours: median('ours'), peer: median('peer'), ratio: median('ratio') };
+    const middle = (of: keyof Measurement): number => median(rounds.map((round) => round[of]));
+    return { ours: middle('ours'), peer: middle('peer'), ratio: middle('ratio') };
   } finally {
     for (const cleanUp of cleanUps) await cleanUp();
   }
 }
 
-/** Calls a second. */
-async function rateOf(call: Call, callers: number): Promise<number> {
+export function median(values: number[]): number {
+  return values.toSorted((a, b) => a - b)[values.length >> 1] as number;
+}
+
+/** Calls a second, in one round. */
+export async function rateOf(call: Call, callers: number): Promise<number> {
   const start = performance.now();
   let calls = 0;
   const caller = async (): Promise<void> => {
