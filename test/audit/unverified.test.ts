@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { freePort } from '../support/api.js';
 import { ID, KEY, openApi, ordersDocument, probe, probeOne, serveRoutes, USERS, write } from './harness.js';
@@ -131,6 +132,21 @@ test.for([
   expect((await probeOne(keyed, api.url, { settleMs: 200, users: { first: USERS.first } })).verdict).toBe(
     verdict,
   );
+});
+
+test('an effect that shows while a slow reading is on its way back is still seen', async () => {
+  const queue = [];
+  const api = await serveRoutes({
+    'POST /orders': () => [202, { place: queue.push('waiting') }],
+    'GET /orders': async () => {
+      const placed = queue.filter((state) => state === 'placed').length;
+      if (placed < queue.length && queue.length === 1) await sleep(150);
+      queue.fill('placed');
+      return [200, { placed }];
+    },
+  });
+  const { probes } = await probeOne(ordersDocument({ body: {} }), api.url);
+  expect(probes[0].exchanges[0].effect).toContain('placed rose by 1');
 });
 
 test('a count of reads is not taken for an effect', async () => {

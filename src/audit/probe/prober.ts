@@ -123,9 +123,11 @@ export class Prober {
     // If earlier effects showed at once, there is no point in waiting for this one.
     const shouldWait = succeeded(answer) && (this.#lags !== false || answer.status === 202);
     for (let polls = 0; ; polls++) {
+      // A slow reading may show the state as it was at its start, so the last one starts after the time is up.
+      const isEarly = performance.now() - startedAt < this.session.settings.settleMs;
       const seen = await this.#compare(write, before);
       if (seen.changes.size > 0) this.#lags ||= polls > 0 || answer.status === 202;
-      else if (shouldWait && performance.now() - startedAt < this.session.settings.settleMs) {
+      else if (shouldWait && isEarly) {
         await sleep(POLL_MS);
         continue;
       }
