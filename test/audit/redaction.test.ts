@@ -59,14 +59,15 @@ test('a secret that runs over the cut, in a text of 9 MB, is redacted whole', ()
 test('what an API hands out under a plain name is hidden, and equal values can still be told', async () => {
   const issued = [];
   const issuing = (place) => (call) => {
-    issued.push(`live_4f9aB7c2D1e8x${issued.length}`);
+    // With a letter that no random key has, so that none is taken for it.
+    issued.push(`live_4z9aB7c2D1e8x${issued.length}`);
     const { password } = call.body;
     return [201, { id: place(call)[1].id, value: issued.at(-1), note: `Log in with ${password}` }];
   };
   const api = await shop((place) => recorded()(issuing(place)));
   const report = await probe(ordersDocument({ body: { amount: 1, password: 'hunter two' } }), api.url);
   expect(report.summary.safe).toBe(1);
-  expect(JSON.stringify(report)).not.toMatch(/hunter|4f9a/);
+  expect(JSON.stringify(report)).not.toMatch(/hunter|4z9a/);
   const [[first, repeat], , [second]] = report.operations[0].probes.map(({ exchanges }) => exchanges);
   const valueIn = ({ response }) => JSON.parse(response.body).value;
   expect(valueIn(first)).toMatch(/^\[redacted \d+\]$/);

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { ordersDocument, probeOne, USERS } from './harness.js';
 import { checkThenInsert, lockOnly, recorded, replay, shop, shortMemory, uniqueOn } from './shops.js';
@@ -23,10 +23,9 @@ function forgetfulOnHangUp(place) {
       if (answer) return answer;
     }
     const work = async () => {
-      await Promise.race([
-        sleep(200).then(() => sleep(5)),
-        new Promise((left) => call.response.on('close', left)),
-      ]);
+      await Promise.race([sleep(200), new Promise((left) => call.response.on('close', left))]);
+      // After a stall the timer fires together with the hang-up, whose news takes a few turns to arrive.
+      for (let turns = 0; turns < 10 && !call.response.destroyed; turns++) await setImmediate();
       const answer = place(call);
       return call.response.destroyed ? void records.delete(name) : answer;
     };

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { file, KEY, openApi, ordersDocument, write } from '../audit/harness.js';
 import { recorded, shop } from '../audit/shops.js';
-import { serve } from '../support/api.js';
+import { freePort, serve } from '../support/api.js';
 import { cli, launchCli, startGateway } from '../support/cli.js';
 import { launchScript } from '../support/processes.js';
 import { scratch } from '../support/scratch.js';
@@ -119,10 +119,7 @@ test.for([
 });
 
 test('probing fails when nothing listens', async () => {
-  const api = launchScript('examples/shop-api.ts', ['0']);
-  const [url] = await api.printed(/http:\S+/);
-  api.child.kill();
-  await api.exited;
+  const url = `http://127.0.0.1:${await freePort()}`;
   expect(await cli('audit', file(ordersDocument()), ...probing(url))).toMatchObject({
     code: 3,
     stderr: expect.stringContaining('ECONNREFUSED'),

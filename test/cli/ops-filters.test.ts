@@ -25,8 +25,14 @@ async function afterFailures(options = {}) {
     if (answer === 'cut') response.destroy();
     else if (answer !== 'never') response.writeHead(Number(answer)).end();
   });
-  const { url, store } = await startGateway(api.url, ['--upstream-timeout', '1s'], options);
-  await Promise.all(Object.entries(REQUESTS).map(([key, request]) => send(url, { key, ...request })));
+  const { url, store } = await startGateway(api.url, [], options);
+  // Only the request that is never answered has a short timeout, so that no stall of the machine can fail another.
+  const hasty = await startGateway(api.url, ['--upstream-timeout', '1s'], { ...options, store });
+  await Promise.all(
+    Object.entries(REQUESTS).map(([key, request]) =>
+      send(key === 'slow' ? hasty.url : url, { key, ...request }),
+    ),
+  );
   api.answer = created;
   return {
     api,

@@ -1,4 +1,5 @@
 import { writeFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { openLedger } from '../../src/index.js';
 import { sqliteStore } from '../../src/stores/sqlite/index.js';
@@ -99,7 +100,11 @@ test('a filter resolves nothing without --yes, and then only its unknown matches
   const { store, ops } = await storeWith(async (ledger) => {
     await ledger.run({ kind: 'email', key: 'sent' }, () => 1);
     for (const kind of ['email', 'charge']) {
-      for (const key of ['1', '2']) await ledger.run({ kind, key }, timeOut).catch(() => {});
+      for (const key of ['1', '2']) {
+        // The list is in order of time, and that is kept in milliseconds.
+        await sleep(2);
+        await ledger.run({ kind, key }, timeOut).catch(() => {});
+      }
     }
   });
   const resolve = (...more) => ops('resolve', '--kind', 'email', '--not-applied', ...more);

@@ -118,8 +118,12 @@ describeInBrowser('the console', (browser) => {
     const { store, replayed } = await withHeldMessages();
     const page = await visit(browser, await startConsole(store));
     await page.getByRole('link', { name: 'Parked messages 1' }).click();
-    for (const name of ['billing', 'orders'])
-      await page.getByRole('row', { name }).getByRole('button', { name: 'Replay' }).click();
+    // The rows move when a list loads or a notice shows, and a click at that moment would miss.
+    const row = (name) => page.getByRole('row', { name });
+    for (const name of ['billing', 'orders']) await row(name).waitFor();
+    await row('billing').getByRole('button', { name: 'Replay' }).click();
+    await row('billing').getByRole('button', { name: 'Replay asked' }).waitFor();
+    await row('orders').getByRole('button', { name: 'Replay' }).click();
     await expect.poll(replayed).toEqual(['handled', 'published']);
     await page.getByText('No message or webhook is parked').waitFor();
   });

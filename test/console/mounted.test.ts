@@ -1,5 +1,6 @@
 import express from 'express';
 import { expect, onTestFinished, test } from 'vitest';
+import { chunksOf } from '../../src/base/chunks.js';
 import { createConsole } from '../../src/console/index.js';
 import { serve } from '../support/api.js';
 import { cli } from '../support/cli.js';
@@ -76,9 +77,11 @@ describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
     const { open, url } = await kind.fresh();
     const ledger = await open();
     const keys = Array.from({ length: 25_000 }, (_, at) => String(at));
-    await Promise.all(
-      keys.map((key) => ledger.run({ kind: 'order', scope: key === '24999' ? 'shop' : '', key }, () => 1)),
-    );
+    // All at once, the last would wait past the store's timeout on a busy machine.
+    for (const some of chunksOf(keys, 1000))
+      await Promise.all(
+        some.map((key) => ledger.run({ kind: 'order', scope: key === '24999' ? 'shop' : '', key }, () => 1)),
+      );
     await Promise.allSettled(keys.slice(0, 300).map((key) => ledger.run({ kind: 'charge', key }, timeOut)));
     const { ask } = await mount(ledger);
     const { counts, sampled, timeline } = (await ask('overview', {})).output;

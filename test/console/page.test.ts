@@ -33,7 +33,7 @@ describeInBrowser('the console', (browser) => {
     async ([answer, retry, effects, consequence]) => {
       const api = await startApi();
       const held = api.hold();
-      const victim = await startGateway(api.url, ['--lease', '500ms']);
+      const victim = await startGateway(api.url, ['--lease', '3s']);
       const lost = send(victim.url, { key: 'order-7' }).catch((error) => error.code);
       await held.arrived;
       await victim.kill();

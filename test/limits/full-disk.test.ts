@@ -67,7 +67,7 @@ test('the gateway refuses new keys, and with room again has lost no result and r
 test('a gateway that is killed on a full disk leaves its unrecorded result unknown', async ({ skip }) => {
   const disk = mountDisk(skip);
   const api = await startApi((response) => (disk.fill(), response.end()));
-  const first = await startGateway(api.url, ['--lease', '1s'], disk);
+  const first = await startGateway(api.url, ['--lease', '3s'], disk);
   expect((await send(first.url, { key: 'a' })).status).toBe(200);
   await first.kill();
 

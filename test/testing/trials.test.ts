@@ -121,9 +121,9 @@ test('a hang is reported with its fault, and with what it was waiting for', asyn
       const service = await trial.start(({ remote }) => remote('lock', lock));
       await service.call((take) => take());
     },
-    { timeout: '2s', ...only('crash-before', 'lock') },
+    { timeout: '4s', ...only('crash-before', 'lock') },
   );
-  await expect(proving).rejects.toThrow(/with a crash before lock.*2000 ms. It was waiting for lock/s);
+  await expect(proving).rejects.toThrow(/with a crash before lock.*4000 ms. It was waiting for lock/s);
 });
 
 test('a synchronous remote is refused, even if the app swallows errors', async () => {
