@@ -82,7 +82,7 @@ export class Reconciler<T extends VenueTypes> {
   }
 
   handleOf(op: PendingSend<T>): SendHandle<T> {
-    return new SendHandle(op, this.#venue, this.#settings);
+    return new SendHandle(op, this.#venue, this.#settings, this.activity);
   }
 
   /** Runs `action` on one operation. A failure is reported as an event, and the next pass tries again. */

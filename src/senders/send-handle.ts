@@ -1,4 +1,5 @@
 /** The rules that every venue shares: sign, store, send; resend the same bytes; sign anew only on proof. */
+import type { Activity } from '../base/activity.js';
 import { backoffMs } from '../base/clock.js';
 import { messageOf, NotAppliedError } from '../base/errors.js';
 import { describe, isOwnNotApplied, type RecordChange } from '../ledger/front.js';
@@ -52,12 +53,15 @@ export class SendHandle<T extends VenueTypes> {
   readonly #op: PendingSend<T>;
   readonly #venue: Venue<T>;
   readonly #settings: SenderSettings;
+  readonly #activity: Activity;
 
-  constructor(op: PendingSend<T>, venue: Venue<T>, settings: SenderSettings) {
+  /** Each send counts in `activity`, so that a sender which closes does not leave bytes on their way. */
+  constructor(op: PendingSend<T>, venue: Venue<T>, settings: SenderSettings, activity: Activity) {
     this.saved = op.record.saved;
     this.#op = op;
     this.#venue = venue;
     this.#settings = settings;
+    this.#activity = activity;
   }
 
   get id(): string {
@@ -130,10 +134,12 @@ export class SendHandle<T extends VenueTypes> {
   /** Sends stored bytes, for the first time or again. `via` is a node that was found to lack them. */
   async send(signed: T['signed'] = this.newest, via?: ChainNode): Promise<void> {
     this.#op.sendsInFlight++;
+    this.#activity.start();
     try {
       await this.#venue.send(this, signed, via);
     } finally {
       this.#op.sendsInFlight--;
+      this.#activity.end();
     }
   }
 

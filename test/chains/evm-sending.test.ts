@@ -83,10 +83,7 @@ test('bytes that the store did not take are never sent', async () => {
 });
 
 test('a claim that lands though its caller was refused is freed, and never sent', async () => {
-  const { node, open, ledger, link, store, pay, record, heard } = await evmBench(
-    {},
-    { ledger: { lease: 200 } },
-  );
+  const { node, open, ledger, link, store, pay, record, heard, clock } = await evmBench();
   link.write = async (writes) => {
     await store.write(writes);
     throw new Error('the reply was lost');
@@ -94,6 +91,8 @@ test('a claim that lands though its caller was refused is freed, and never sent'
   await expect((await open({ ledger })).send(pay)).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE' });
   // Its process cannot take the claim back, so another sender finds it.
   link.write = () => Promise.reject(new Error('the store is out of reach'));
+  clock.aheadMs = 3_600_000;
+  await open();
   await expect.poll(() => heard('not-applied').length + heard('signed').length).toBeGreaterThan(0);
   expect([await record(pay.key), node.count('eth_sendRawTransaction')]).toEqual([undefined, 0]);
 });
@@ -108,14 +107,18 @@ test('such a claim is taken back as soon as the store answers, without a wait fo
 });
 
 test('after a lost answer, a second endpoint says that the nonce is too low, and the transfer is a success', async () => {
-  const { chain, node, open, pay, to, heard } = await evmBench();
+  // A pass that had read the chain just before that block would send the bytes once more.
+  const { chain, node, open, pay, to, heard } = await evmBench({ pollEvery: '1m' });
   node.rules.eth_sendRawTransaction = (params, real) =>
     loseAnswer(params, () => real().then(() => chain.mine()));
   const second = await chain.front();
-  expect(await (await open({ urls: [node.url, second.url] })).send(pay)).toMatchObject({ status: 'success' });
+  const sender = await open({ urls: [node.url, second.url] });
+  const result = track(sender.send(pay));
   await expect
     .poll(() => heard('send-failed'))
     .toMatchObject([{ reason: expect.stringMatching(/nonce too low/i) }]);
+  await passes(sender, 1);
+  expect(await result.promise).toMatchObject({ status: 'success' });
   expect([await chain.balance(to), await chain.pool()]).toEqual([ETHER, []]);
 });
 
@@ -176,12 +179,28 @@ test('a restart with no caller sends what was stored, and drives it to its end',
   expect(await chain.balance(to)).toBe(ETHER);
 });
 
+test('close waits for a resend that is under way, so that no bytes arrive after it', async () => {
+  const { chain, node, sender, pay, heard } = await evmBench();
+  const [arrived, goOn] = [gate(), gate()];
+  node.rules.eth_sendRawTransaction = (_, real) =>
+    node.count('eth_sendRawTransaction') === 1
+      ? loseRequest()
+      : (arrived.open(), goOn.opened.then(() => real()));
+  track(sender.send(pay));
+  await arrived.opened;
+  const closed = sender.close();
+  expect(await chain.pool()).toEqual([]);
+  goOn.open();
+  await closed;
+  expect([heard('sent').length, (await chain.pool()).length]).toEqual([1, 1]);
+});
+
 test('a lease is renewed while its record is followed, and a process that is already up takes it over afterwards', async () => {
-  const { chain, sender, open, pay, record } = await evmBench(submitted, { ledger: { lease: 600 } });
+  const { chain, sender, open, pay, record } = await evmBench(submitted, { ledger: { lease: '2s' } });
   await (await open()).reconcile();
   await sender.send(pay);
   const { createdAt } = await record(pay.key);
-  await expect.poll(async () => (await record(pay.key)).updatedAt - createdAt).toBeGreaterThan(600);
+  await expect.poll(async () => (await record(pay.key)).updatedAt - createdAt).toBeGreaterThan(2000);
   await sender.close();
   await chain.mine(FINALITY + 1);
   await expect.poll(() => record(pay.key)).toMatchObject({ state: 'done' });
