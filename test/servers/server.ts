@@ -33,12 +33,17 @@ export interface ServerPlan {
   probe(): Promise<unknown>;
 }
 
+/** Each worker of a test run has a range of its own, and goes through it in order, from a random place. */
+const RANGES = { first: 11_000, count: 4, size: 5000 };
+const OWN_FIRST_PORT = RANGES.first + (Number(process.env.VITEST_POOL_ID ?? 0) % RANGES.count) * RANGES.size;
+let portCursor = Math.floor(Math.random() * RANGES.size);
+
 /**
- * A free port below those that the system hands out, so that no outgoing connection takes it while its server
- * is down.
+ * A free port that nothing else takes before its server starts, or while that is down: no later call, no other worker,
+ * and no outgoing connection, since it is below those that the system hands out.
  */
 export async function freePort(): Promise<number> {
-  const port = 11_000 + Math.floor(Math.random() * 20_000);
+  const port = OWN_FIRST_PORT + (portCursor++ % RANGES.size);
   const server = createServer();
   try {
     await once(server.listen(port, '127.0.0.1'), 'listening');
