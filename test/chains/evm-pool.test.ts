@@ -67,6 +67,7 @@ test('with no next operation the gap is filled, but not while its holder is stil
   expect(await chain.pool()).toEqual([]);
   stalled.fail();
   await expect.poll(chain.pool).toHaveLength(2);
+  await expect.poll(() => heard('gap-filled')).not.toEqual([]);
   await chain.mine();
   expect([await chain.balance(to), heard('gap-filled').length]).toEqual([ETHER, 1]);
 });

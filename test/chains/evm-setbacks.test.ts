@@ -21,7 +21,7 @@ test('a signer that never answers gives its nonce back', async () => {
   let calls = 0;
   const signTransaction = (...args) =>
     calls++ === 0 ? new Promise(() => {}) : chain.account.signTransaction(...args);
-  const sender = await open({ account: { ...chain.account, signTransaction }, requestTimeout: '1s' });
+  const sender = await open({ account: { ...chain.account, signTransaction }, requestTimeout: '3s' });
   await expect(sender.send(pay)).rejects.toMatchObject({ outcome: 'not-applied' });
   expect(await sender.send({ ...pay, ...submitted })).toMatchObject({ nonce: 0 });
 });

@@ -63,7 +63,9 @@ describeOnStores((database) => {
     await released.send({ ...pending, ...submitted });
     node.rules.eth_sendRawTransaction = loseRequest;
     void released.send(unsent).catch(() => {});
-    await expect.poll(() => node.count('eth_sendRawTransaction')).toBeGreaterThan(2);
+    // The earlier two may have been sent more than once.
+    const sends = () => node.calls.filter(({ method }) => method === 'eth_sendRawTransaction');
+    await expect.poll(() => new Set(sends().map(({ params }) => params[0])).size).toBe(3);
     await released.close();
     const { saved } = await old.get({ kind: 'evm', scope: 'shop', key: 'unsent' });
     await old.close();
@@ -83,7 +85,7 @@ describeOnStores((database) => {
   });
 
   test("a released sender and today's race for the same keys, as in a rolling deploy", async () => {
-    const { chain, released, upgrade, finish } = await setUp({ lease: 400 });
+    const { chain, released, upgrade, finish } = await setUp({ lease: '5s' });
     const { ledger, sender } = await upgrade();
     const pays = Array.from({ length: 20 }, (_, n) => ({ key: `payout-${n}`, to: newAddress(), value: 1n }));
     await Promise.all(
@@ -111,6 +113,8 @@ test('a Solana transfer that was stored and never sent lands once', async () => 
 
   node.rules = {};
   const upgraded = await open();
+  // Blocks that came sooner could outlast its blockhash.
+  await expect.poll(() => cluster.inbox.length).toBeGreaterThan(0);
   await expect
     .poll(async () => (cluster.produce(1), (await record(pay.key)).state), { interval: 5 })
     .toBe('done');

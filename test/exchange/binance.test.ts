@@ -207,7 +207,7 @@ test('a later 429 does not shorten the pause that an earlier one asked for', asy
   await Promise.race(sends);
   waiting[1].writeHead(429).end();
   await Promise.all(sends);
-  await expect(sender.send({ ...buy, timeout: '1s' })).rejects.toThrow('asked for a pause');
+  await expect(sender.send({ ...buy, timeout: '10s' })).rejects.toThrow('asked for a pause');
   expect(waiting).toHaveLength(2);
 });
 

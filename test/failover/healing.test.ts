@@ -57,7 +57,7 @@ test('a send that another process has reopened is not made done again', async ()
 });
 
 test('a running attempt goes on, and a check still hears when it really began', async () => {
-  const { first, second, loseAll } = await twoLedgers();
+  const { first, second, loseAll } = await twoLedgers({ lease: '30s' });
   const { op, finish, result } = await startRun(first);
   const startedBy = Date.now();
   await tick();
@@ -74,7 +74,7 @@ test('a running attempt goes on, and a check still hears when it really began', 
 });
 
 test('past its bound the tail gives up large results first, and an alarm names what it no longer has', async () => {
-  const { first, second, alarms, loseAll } = await twoLedgers();
+  const { first, second, alarms, loseAll } = await twoLedgers({ lease: '30s' });
   const run = (ledger, key, effect) => ledger.run({ kind: 'charge', key }, effect);
   await run(first, 'large', () => 'x'.repeat(MIB));
   for (let count = 0; count < 4; count++) await run(first, `larger-${count}`, () => 'x'.repeat(9 * MIB));

@@ -6,6 +6,7 @@ import { until } from '../servers/pairs.js';
 import { startSwitchboard } from '../servers/switchboard.js';
 import { cli } from '../support/cli.js';
 import { connectForTest, describeOn } from '../support/databases.js';
+import { delayedStoreTimeout } from '../support/held-clock.js';
 import { charge } from '../support/ledger.js';
 import { scratch } from '../support/scratch.js';
 import { openShop, order } from '../transactions/shop.js';
@@ -16,7 +17,7 @@ const DAY_MS = 86_400_000;
 describeOn(['Postgres', 'MySQL'], (kind) => {
   test('a lock on one running record holds up only its key', async () => {
     const db = await kind.fresh();
-    const fleet = await startFleet(db.url, ['--lease', '2s']);
+    const fleet = await startFleet(db.url, ['--lease', '5s']);
     const usual = fleet.api.answer;
     const { arrived, release } = fleet.api.hold();
     const locked = fleet.post(0, 'locked');
@@ -41,8 +42,14 @@ describeOn(['Postgres', 'MySQL'], (kind) => {
     const db = await kind.fresh();
     const { ledger, insert, orders } = await openShop(db);
     const board = await stopping(startSwitchboard(kind.server.port));
-    const cutOff = await connectForTest(board.before(db.url)).open({ lease: '2s', storeTimeout: '1s' });
-    const first = cutOff.transaction(order(), (tx, op) => insert(tx, op).then(() => board.fallSilent()));
+    const remote = connectForTest(board.before(db.url));
+    const timeout = delayedStoreTimeout(remote.store(), 1000);
+    const cutOff = await remote.open({ lease: '3s', ...timeout.options });
+    const first = cutOff.transaction(order(), async (tx, op) => {
+      await insert(tx, op);
+      board.fallSilent();
+      timeout.start();
+    });
     await expect(first).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
     await until('the retry ran', () => ledger.transaction(order(), insert).catch(() => false));
     expect(await orders()).toBe(1);
@@ -50,13 +57,13 @@ describeOn(['Postgres', 'MySQL'], (kind) => {
   });
 
   test("a handler may be idle for longer than the lease, and the connection's own limit is put back", async () => {
-    const { ledger, insert, orders, sql } = await openShop(await kind.fresh({ size: 1 }), { lease: '1s' });
+    const { ledger, insert, orders, sql } = await openShop(await kind.fresh({ size: 1 }), { lease: '3s' });
     const limit = () =>
       sql.rows(
         kind.dialect === 'mysql' ? 'SELECT @@wait_timeout' : 'SHOW idle_in_transaction_session_timeout',
       );
     const before = await limit();
-    await ledger.transaction(order(), (tx, op) => sleep(1500).then(() => insert(tx, op)));
+    await ledger.transaction(order(), (tx, op) => sleep(3500).then(() => insert(tx, op)));
     expect([await orders(), await limit()]).toEqual([1, before]);
   });
 
@@ -72,10 +79,13 @@ describeOn(['Postgres', 'MySQL'], (kind) => {
 describeOn(['Postgres'], (kind) => {
   test("a long lock on the whole table does not use up the server's sessions", async () => {
     const db = await kind.fresh();
-    const ledger = await connectForTest(db.url, { size: 4 }).open({ storeTimeout: '100ms' });
+    const app = connectForTest(db.url, { size: 4 });
+    const timeout = delayedStoreTimeout(app.store(), 100);
+    const ledger = await app.open(timeout.options);
     const locker = await db.take();
     onTestFinished(() => locker.release());
     await locker.query('BEGIN; LOCK TABLE retrysafe_operations');
+    timeout.start();
     for (let round = 0; round < 20; round++)
       await Promise.allSettled(
         [0, 1, 2, 3].map((key) => ledger.transaction(order(`${round}-${key}`), () => 1)),

@@ -199,7 +199,7 @@ describeWith(['redis-server'], 'Redis', () => {
     const moveOver = (board) => (board.pointTo(pair.replica.port), board.cutAll());
     const fleet = await startFleet(
       boards.map((board) => board.before(pair.url)),
-      ['--lease', '2s'],
+      ['--lease', '5s'],
     );
     await fleet.underLoad(() => fleet.progress(50));
     await loseResults(fleet, { fallBehind: () => pair.promote() });

@@ -7,8 +7,8 @@ import { ROSTER } from '../../src/ledger/failover/roster.js';
 import { readName } from '../../src/ledger/front.js';
 import { ReplicatedStore } from '../simulation/replicated-store.js';
 
-/** Two ledgers on a stand-in for a replicated store. */
-export async function twoLedgers() {
+/** Two ledgers on a stand-in for a replicated store. A short lease makes a recovery quick. */
+export async function twoLedgers({ lease = '2s' } = {}) {
   const timeline = {
     get now() {
       return Date.now();
@@ -23,7 +23,7 @@ export async function twoLedgers() {
     let paused: Promise<unknown> | undefined;
     const ledger = await openLedger({
       store: { ...remote, identify: async () => (await paused, remote.identify()) },
-      lease: '2s',
+      lease,
       storeTimeout: '30s',
       onAlarm: (alarm) => alarms.push(alarm),
     });
@@ -32,20 +32,19 @@ export async function twoLedgers() {
     return ledger;
   };
   const [first, second] = [await open(), await open()];
-  await tick();
-  const since = Date.now();
+  /** Returns a function that fails over to a replica which has only what is there now. */
+  async function fallBehind() {
+    await tick();
+    const at = Date.now();
+    await tick();
+    return () => store.failOver(Date.now() - at, 0);
+  }
   return {
     first,
     second,
     alarms,
-    loseAll: () => store.failOver(Date.now() - since + 1, 0),
-    /** Returns a function that fails over to a replica which has only what is there now. */
-    async fallBehind() {
-      await tick();
-      const at = Date.now();
-      await tick();
-      return () => store.failOver(Date.now() - at, 0);
-    },
+    loseAll: await fallBehind(),
+    fallBehind,
     /** Keeps a ledger from marking its writes, and from healing, until `until` resolves. */
     pause: (ledger, until) => pauses.get(ledger)(until),
     async roster() {

@@ -67,7 +67,9 @@ test.for([
 ])('%s pauses the flow with an alarm and refunds nobody, and a fixed deploy finishes it', async ([, bug]) => {
   const code = { rest: bug };
   const { did, definition } = checkout((flow, does) => code.rest(flow, does));
-  const { start, later, codes } = await testFlow(definition);
+  const { start, later, codes, clock } = await testFlow(definition);
+  // The first pause may be as short as half a second.
+  clock.stoppedAt = Date.now();
   expect((await start()).state).toBe('paused');
   await later();
   expect(codes()).toEqual(['FLOW_PAUSED']);

@@ -94,7 +94,7 @@ test('a take-over whose reply is lost does not lose the flow', async () => {
   link.write = (writes) => ((link.write = store.write), store.write(writes).then(timeOut));
   await later();
   await new Promise((resolve) => setTimeout(resolve, 100));
-  expect((await later(HOUR_MS)).state).toBe('done');
+  await expect.poll(async () => (await later(HOUR_MS)).state).toBe('done');
 });
 
 test('a finished flow is swept whole, with its events and the pages of its steps, and no other is', async () => {

@@ -115,7 +115,8 @@ describeOn(['Postgres', 'MySQL'], ({ fresh }) => {
     const db = await fresh({ size: 1 });
     await filled(db.store(), 20_000, { dueInMs: 3_600_000 });
     if (db.sql.dialect === 'postgres') await db.sql.run('ANALYZE');
-    const ledger = await db.open();
+    // With `identify`, the ledger's watch for failovers would read rows of its own once a second.
+    const ledger = await db.open({ store: { ...db.store(), identify: undefined } });
     const rowsFor = async (work) => {
       const before = await rowsRead(db);
       await work();

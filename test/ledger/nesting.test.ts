@@ -21,7 +21,7 @@ function decline(): never {
   throw new Declined('out of stock');
 }
 
-function senderOf(ledger, name, rules) {
+function senderOf(ledger, name, rules, timeout = 20_000) {
   const venue = {
     name,
     account: () => 'a',
@@ -32,7 +32,7 @@ function senderOf(ledger, name, rules) {
   };
   const sender = createExchangeSender({ ledger, venue, pollEvery: 5, onEvent() {} });
   onTestFinished(() => sender.close());
-  return () => sender.send({ key: 'k', order: {}, timeout: 150 });
+  return () => sender.send({ key: 'k', order: {}, timeout });
 }
 
 /** Runs `work` with a transaction of the user's, and rolls that back. */
@@ -134,7 +134,8 @@ const OUTER = {
         idempotencyKey: 'k',
       });
   },
-  "a sender's venue": ({ ledger }, effect) => senderOf(ledger, 'outer', { send: effect }),
+  // This order never ends, so its callers must give up.
+  "a sender's venue": ({ ledger }, effect) => senderOf(ledger, 'outer', { send: effect }, 150),
   ...Object.fromEntries(
     Object.keys(APPS).map((name) => [`a handler of ${name}`, (shop, effect) => appOf(name, shop, effect)]),
   ),
@@ -149,14 +150,20 @@ async function appOf(name, { ledger }, effect) {
 async function threeCalls(shop, outer, inner) {
   const seen = { charges: 0, inner: undefined, outer: undefined };
   const innerCall = INNER[inner](shop);
+  let effect: Promise<unknown> | undefined;
   const call = await OUTER[outer](shop, () => {
     seen.charges++;
-    return innerCall().catch((error) => {
+    effect = innerCall().catch((error) => {
       seen.inner = error.outcome;
       throw error;
     });
+    return effect;
   });
-  for (let calls = 0; calls < 3; calls++) seen.outer = (await call().catch((error) => error)).outcome;
+  for (let calls = 0; calls < 3; calls++) {
+    seen.outer = (await call().catch((error) => error)).outcome;
+    // A caller may have given up before the effect has failed.
+    await effect?.catch(() => {});
+  }
   return seen;
 }
 

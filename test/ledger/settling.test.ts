@@ -1,6 +1,8 @@
-import { describe, expect, test } from 'vitest';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { applied, notApplied, unknown } from '../../src/index.js';
 import { gate } from '../support/gate.js';
+import { heldClock } from '../support/held-clock.js';
 import { all, charge, startRun, testLedger, timeOut } from '../support/ledger.js';
 
 const PAST_THE_LEASE_MS = 31_000;
@@ -83,9 +85,18 @@ test('reconcileEvery settles records with no caller present', async () => {
 
 describe('a lease', () => {
   test('is renewed for as long as the effect runs', async () => {
-    const { ledger, batches } = await testLedger({ lease: '1s', kinds: { charge: { repeatable: true } } });
+    const own = heldClock();
+    const { ledger, clock, batches } = await testLedger({
+      clock: own,
+      kinds: { charge: { repeatable: true } },
+    });
+    onTestFinished(own.start);
     const { op } = await startRun(ledger);
-    await expect.poll(() => batches.length).toBeGreaterThan(6);
+    for (; clock.aheadMs < 2 * PAST_THE_LEASE_MS; await nextTurn()) {
+      clock.aheadMs += 500;
+      own.pass(500);
+    }
+    expect(batches.length).toBeGreaterThan(6);
     await expect(ledger.run(charge, () => 2)).rejects.toMatchObject({ code: 'IN_PROGRESS' });
     expect(op.signal.aborted).toBe(false);
   });

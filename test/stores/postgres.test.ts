@@ -38,7 +38,7 @@ describeOn(['Postgres'], (kind) => {
 
   test.for([
     ['is killed', {}, 'PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(10)'],
-    ['outlasts query_timeout', { query_timeout: 1500 }, 'PERFORM pg_sleep(2)'],
+    ['outlasts query_timeout', { query_timeout: 3000 }, 'PERFORM pg_sleep(3.5)'],
     ['meets a conflict', {}, 'RAISE serialization_failure'],
   ])('a commit that %s leaves one order', async ([, options, fault]) => {
     const { ledger, insert, orders, sql } = await openShop(await kind.fresh(options));
@@ -51,10 +51,10 @@ describeOn(['Postgres'], (kind) => {
   });
 
   test('a connection whose result got no answer is not used again', async () => {
-    const { ledger, sql } = await openShop(await kind.fresh({ size: 1, query_timeout: 1500 }));
+    const { ledger, sql } = await openShop(await kind.fresh({ size: 1, query_timeout: 3000 }));
     await sql.run(`CREATE SEQUENCE updates;
       CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$
-      BEGIN IF nextval('updates') = 1 THEN PERFORM pg_sleep(2); END IF; RETURN NEW; END $$;
+      BEGIN IF nextval('updates') = 1 THEN PERFORM pg_sleep(3.5); END IF; RETURN NEW; END $$;
       CREATE TRIGGER stall BEFORE UPDATE ON retrysafe_operations FOR EACH ROW WHEN (OLD.state = 'running') EXECUTE FUNCTION stall()`);
     const backend = () => sql.rows('SELECT pg_backend_pid()');
     const before = await backend();

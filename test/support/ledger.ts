@@ -10,12 +10,12 @@ export function timeOut(): never {
 }
 
 /**
- * A ledger on a memory store whose clock can be moved, and whose writes can be intercepted. `another` opens a
+ * A ledger on a memory store whose clock can be moved or stopped, and whose writes can be intercepted. `another` opens a
  * second one, as in another process, whose writes cannot.
  */
 export async function testLedger(options = {}) {
-  const clock = { aheadMs: 0 };
-  const store = memoryStore({ now: () => Date.now() + clock.aheadMs });
+  const clock = { aheadMs: 0, stoppedAt: undefined };
+  const store = memoryStore({ now: () => (clock.stoppedAt ?? Date.now()) + clock.aheadMs });
   const alarms = [];
   const batches = [];
   const link = { write: (writes) => store.write(writes) };

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
 import { connectForTest, describeOn } from '../support/databases.js';
+import { delayedStoreTimeout } from '../support/held-clock.js';
 import { all, startRun, timeOut } from '../support/ledger.js';
 import { startTcpProxy } from '../support/tcp-proxy.js';
 import { openShop, order } from './shop.js';
@@ -88,9 +89,12 @@ describeOn(['Postgres', 'PgBouncer', 'postgres.js', 'postgres.js 3', 'MySQL'], (
 });
 
 describeOn(['Postgres', 'postgres.js', 'postgres.js 3', 'MySQL'], (kind) => {
-  async function behindProxy(options) {
+  /** `storeTimeoutMs` applies once the test calls `startTimeout`. */
+  async function behindProxy(storeTimeoutMs?: number) {
     const proxy = await startTcpProxy(await kind.server.createDatabase());
-    return { proxy, ...(await openShop(connectForTest(proxy.url), options)) };
+    const db = connectForTest(proxy.url);
+    const timeout = storeTimeoutMs && delayedStoreTimeout(db.store(), storeTimeoutMs);
+    return { proxy, startTimeout: timeout?.start, ...(await openShop(db, timeout?.options)) };
   }
 
   test.for([
@@ -113,8 +117,12 @@ describeOn(['Postgres', 'postgres.js', 'postgres.js 3', 'MySQL'], (kind) => {
   );
 
   test('a COMMIT that cannot be settled is unknown', async () => {
-    const { proxy, ledger, insert } = await behindProxy({ storeTimeout: 500 });
-    const call = ledger.transaction(order(), (tx, op) => insert(tx, op).then(() => (proxy.silent = true)));
+    const { proxy, ledger, insert, startTimeout } = await behindProxy(500);
+    const call = ledger.transaction(order(), async (tx, op) => {
+      await insert(tx, op);
+      proxy.silent = true;
+      startTimeout();
+    });
     // MySQL's last write goes ahead of its COMMIT, but the caller cannot know which got no answer.
     await expect(call).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
     proxy.silent = false;
@@ -122,22 +130,23 @@ describeOn(['Postgres', 'postgres.js', 'postgres.js 3', 'MySQL'], (kind) => {
   });
 
   test('a COMMIT that landed unanswered is unknown, if every claim after it meets a deadlock', async () => {
-    const { proxy, ledger, insert, orders } = await behindProxy({ storeTimeout: 2500 });
+    const { proxy, ledger, insert, orders, startTimeout } = await behindProxy(2500);
     // A stand-in, since a real database cannot be made to deadlock that often. It has both databases' codes.
     const deadlock = Object.assign(new Error('deadlock'), { code: '40P01', errno: 1213 });
     proxy.cutAt(/COMMIT/, 0);
     const call = ledger.transaction(order(), (tx, op) => {
       vi.spyOn(ledger.engine.transactions, 'begin').mockRejectedValue(deadlock);
-      return insert(tx, op);
+      return insert(tx, op).finally(startTimeout);
     });
     await expect(call).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
-    expect(await orders()).toBe(1);
+    await expect.poll(orders).toBe(1);
   });
 
   test('a silent network refuses calls within the timeout, and their effects never start', async () => {
-    const { proxy, ledger } = await behindProxy({ storeTimeout: 500 });
+    const { proxy, ledger, startTimeout } = await behindProxy(500);
     let effects = 0;
     proxy.silent = true;
+    startTimeout();
     for (const method of ['run', 'transaction']) {
       await expect(ledger[method](order(), () => ++effects)).rejects.toMatchObject({
         code: 'STORE_UNAVAILABLE',

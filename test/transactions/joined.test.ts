@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { describeOn } from '../support/databases.js';
+import { delayedStoreTimeout } from '../support/held-clock.js';
 import { all, timeOut } from '../support/ledger.js';
 import { openShop, order } from './shop.js';
 
@@ -122,9 +123,12 @@ describeOn(['Postgres', 'postgres.js', 'postgres.js 3', 'MySQL'], (kind) => {
   });
 
   test("a claim that waits past the store's timeout is not abandoned on the user's connection", async () => {
-    const shop = await openShop(await kind.fresh(), { storeTimeout: 100 });
+    const db = await kind.fresh();
+    const timeout = delayedStoreTimeout(db.store(), 100);
+    const shop = await openShop(db, timeout.options);
     const [first, second] = [await openTransaction(shop), await openTransaction(shop)];
     await (kind.dialect === 'mysql' ? first.place() : first.within.run('LOCK TABLE retrysafe_operations'));
+    timeout.start();
     const [placed] = await Promise.all([second.place(), sleep(400).then(() => first.within.run('ROLLBACK'))]);
     await second.within.run('COMMIT');
     expect([placed.replayed, await shop.orders()]).toEqual([false, 1]);
