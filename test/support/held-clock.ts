@@ -16,7 +16,7 @@ export function heldClock() {
     },
     pass(ms: number) {
       passedMs += ms;
-      for (const timer of [...held]) if (timer.dueAt <= passedMs && held.delete(timer)) timer.task();
+      for (const timer of held) if (timer.dueAt <= passedMs && held.delete(timer)) timer.task();
     },
     start() {
       startedAt ??= systemClock.now();
