@@ -78,7 +78,7 @@ describeOn(['Postgres', 'SQLite'], (kind) => {
 
       test('the gateway settles failures by these receipts', async () => {
         const shop = await open(name);
-        const gateway = await startGateway(shop.url, ['--receipts', shop.db.url]);
+        const gateway = await startGateway(shop.url, ['--receipts', shop.db.url, '--check-every', '1h']);
         const order = (key, path) => send(gateway.url, { key, path, body: `${key} é` });
         const placed = await order('k1', '/in-commit');
         await order('k2', '/on-arrival');

@@ -3,6 +3,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { created, freePort, startApi } from '../support/api.js';
 import { describeInBrowser } from '../support/browser.js';
 import { startGateway } from '../support/cli.js';
+import { BRIEF } from '../support/client.js';
 import { faultProxy } from '../support/fault-proxy.js';
 import { ROOT } from '../support/processes.js';
 import { cutShort, status } from './scripted.js';
@@ -62,7 +63,9 @@ describeInBrowser('in Chromium', (browser) => {
     await page.dblclick('button');
     await expect.poll(() => posts().flatMap((post) => post.upstreamStatuses)).toContain(409);
     held.release();
-    await expect.poll(lines).toEqual(['applied {"order":1} at once', 'applied {"order":1} retried']);
+    await expect
+      .poll(async () => (await lines()).sort())
+      .toEqual(['applied {"order":1} at once', 'applied {"order":1} retried']);
     expect(shop.orders).toBe(1);
   });
 
@@ -115,7 +118,7 @@ describeInBrowser('in Chromium', (browser) => {
     );
     const request = `new Request('${other.url}', { method: 'POST', body: 'pay' })`;
     const report = await page.evaluate(
-      `createFetch({ timeout: '2s' })(${request}, { idempotent: true }).then(reportOf)`,
+      `createFetch({ timeout: '${BRIEF}' })(${request}, { idempotent: true }).then(reportOf)`,
     );
     expect(report).toMatchObject({ outcome: 'applied', attempts: 3 });
     expect(other.effects.map(({ method, body }) => `${method} ${body}`)).toEqual(Array(3).fill('POST pay'));

@@ -4,7 +4,7 @@ import { openLedger } from '../../src/index.js';
 import { sqliteStore } from '../../src/stores/sqlite/index.js';
 
 const [url, path, idempotencyKey] = process.argv.slice(2);
-const ledger = await openLedger({ store: sqliteStore(path), lease: '1s' });
+const ledger = await openLedger({ store: sqliteStore(path), lease: '3s' });
 const headers = { Authorization: 'Bearer s3cret', 'Content-Type': 'application/json' };
 await createFetch({ idempotencyKeys: true, ledger })(url, {
   method: 'POST',

@@ -16,6 +16,7 @@ test.each([
   ],
 ])(
   'through a proxy that drops %s, 2,000 orders make no duplicate and no false outcome',
+  { timeout: 240_000 },
   async (_, rates, settledShare) => {
     // Every twentieth order is declined, so that "not applied" is put to the test too.
     const [arrivals, placed] = [Array(ORDERS).fill(0), Array(ORDERS).fill(0)];

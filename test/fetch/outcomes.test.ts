@@ -3,7 +3,7 @@ import { Agent, buildConnector, MockAgent, RetryAgent } from 'undici';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { applied, createFetch, notApplied, outcomeOf, reportOf, unknown } from '../../src/fetch/index.js';
 import { created, freePort, startApi } from '../support/api.js';
-import { bearerToken } from '../support/client.js';
+import { BRIEF, bearerToken } from '../support/client.js';
 import { gate } from '../support/gate.js';
 import { charge, testLedger } from '../support/ledger.js';
 import {
@@ -357,7 +357,7 @@ describe('a check', () => {
     ['hangs', () => new Promise(() => {})],
   ])('that %s leaves it unknown', async (_, check) => {
     const api = await scripted(reset);
-    const error = await failureOf(quickFetch({ check, timeout: 500 })(api.url, order));
+    const error = await failureOf(quickFetch({ check, timeout: BRIEF })(api.url, order));
     expect([error.outcome, error.reason, api.effects.length]).toEqual([
       'unknown',
       expect.stringContaining('check'),

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { describe, expect, test } from 'vitest';
 import { createFetch, outcomeOf, reportOf } from '../../src/fetch/index.js';
 import { created, startApi } from '../support/api.js';
+import { BRIEF_MS } from '../support/client.js';
 import { failureOf, hang, keyedFetch, order, quickFetch, scripted, status } from './scripted.js';
 
 describe('Retry-After', () => {
@@ -39,11 +40,11 @@ describe('Retry-After', () => {
     const times = [];
     const api = await startApi((response, number) =>
       times.push(performance.now()) === 1
-        ? status(307, { Location: '/next', 'Retry-After': 1 })(response)
+        ? status(307, { Location: '/next', 'Retry-After': BRIEF_MS / 1000 })(response)
         : created(response, number),
     );
-    expect(outcomeOf(await createFetch({ timeout: 950 })(api.url, order))).toBe('applied');
-    expect(times[1] - times[0]).toBeGreaterThanOrEqual(1000);
+    expect(outcomeOf(await createFetch({ timeout: BRIEF_MS - 50 })(api.url, order))).toBe('applied');
+    expect(times[1] - times[0]).toBeGreaterThanOrEqual(BRIEF_MS);
   });
 
   test('on a redirect, beyond the deadline, ends the call', async () => {
@@ -63,16 +64,16 @@ test('an attempt that times out is hung up on, and retried only with a licence',
       ? created(response, number)
       : closed.push(once(response, 'close')),
   );
-  const error = await failureOf(quickFetch({ timeout: 500 })(api.url, order));
+  const error = await failureOf(quickFetch({ timeout: BRIEF_MS })(api.url, order));
   expect(error).toMatchObject({ outcome: 'unknown', attempts: 1, cause: { name: 'TimeoutError' } });
-  const fetch = keyedFetch({ timeout: 500 });
+  const fetch = keyedFetch({ timeout: BRIEF_MS });
   for (let call = 0; call < 2; call++) expect(outcomeOf(await fetch(api.url, order))).toBe('applied');
   expect(await Promise.all(closed)).toHaveLength(3);
 });
 
 test('the deadline cuts an attempt short', async () => {
   const api = await startApi(hang);
-  const error = await failureOf(keyedFetch({ deadline: 500, timeout: '1h' })(api.url, order));
+  const error = await failureOf(keyedFetch({ deadline: BRIEF_MS, timeout: '1h' })(api.url, order));
   expect(error).toMatchObject({
     outcome: 'unknown',
     attempts: 1,

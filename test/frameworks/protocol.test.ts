@@ -12,6 +12,7 @@ const PARSER_FIRST = new Set(['Express 5', 'Koa']);
 describe.for(Object.keys(APPS))('%s', (name) => {
   protocolSuite({
     scoped: true,
+    briefTimeout: '200ms',
     async start(api, { store = scratch('ops.db'), ownProcess = false, ...more } = {}) {
       const settings = { name, api: api.url, store, parserFirst: PARSER_FIRST.has(name), ...more };
       if (ownProcess) return { store, ...(await launchApp('./relaying-app.js', 'relayingApp', settings)) };

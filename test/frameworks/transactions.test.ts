@@ -3,8 +3,8 @@ import { describe, expect, test } from 'vitest';
 import { operationOf, transactionOf } from '../../src/frameworks/core/index.js';
 import { fromKysely, fromPg } from '../../src/sql/index.js';
 import { startApi } from '../support/api.js';
-import { hangUpDuring, launchApp, startApp } from '../support/apps.js';
-import { expectProblem, send } from '../support/client.js';
+import { launchApp, startApp } from '../support/apps.js';
+import { BRIEF, expectProblem, send } from '../support/client.js';
 import { describeOn } from '../support/databases.js';
 import { gate } from '../support/gate.js';
 import { APPS } from './apps/index.js';
@@ -188,7 +188,7 @@ describeOn(['Postgres'], (kind) => {
     test('an opener that hangs gives 503, and the handler does not run when it wakes', async () => {
       const [awake, ended] = [gate(), gate()];
       const opener = (db) => (work) => awake.opened.then(() => inKysely(db)(work)).finally(ended.open);
-      const shop = await start(opener, { ledgerOptions: { storeTimeout: 300 } });
+      const shop = await start(opener, { ledgerOptions: { storeTimeout: BRIEF } });
       expectProblem(await send(shop.url, { key: 'k' }), 503, 'unavailable', 'unknown');
       awake.open();
       await ended.opened;
@@ -217,15 +217,16 @@ describeOn(['Postgres'], (kind) => {
 
   test('an abandoned handler is rolled back, is told so, and can write no more', async () => {
     const shop = await startShop(kind, 'Express 5', { abandonAfter: 200 });
-    const late = gate();
+    const [hangUp, late] = [new AbortController(), gate()];
     shop.next = async ({ op, sql }) => {
+      hangUp.abort();
       await expect.poll(() => op.signal.aborted).toBe(true);
       late.open(await sql.run("INSERT INTO payments (ref) VALUES ('late')").catch((error) => error));
       return shop.paid();
     };
-    await hangUpDuring(shop, shop.pay);
+    await send(shop.url, { key: 'k', signal: hangUp.signal }).catch(() => {});
     await late.opened;
-    [shop.handle, shop.next] = [shop.pay, shop.paid];
+    shop.next = shop.paid;
     await expect.poll(() => send(shop.url, { key: 'k' })).toMatchObject({ status: 201, replayed: false });
     expect(await shop.db.sql.rows('SELECT ref FROM payments')).toEqual([{ ref: 'k' }]);
   });

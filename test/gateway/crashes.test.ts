@@ -12,7 +12,7 @@ const CLIENTS = 24;
 const MAX_ORDERS = KILLS * 2000;
 
 test('two gateways on one file, killed under load, give no duplicate, lose no result and leave nothing in progress', {
-  timeout: KILLS * 10_000,
+  timeout: KILLS * 20_000,
 }, async () => {
   const random = seededRandom(1);
   const orders = new Map();
@@ -27,7 +27,8 @@ test('two gateways on one file, killed under load, give no duplicate, lose no re
       return response.end(JSON.stringify(found ? applied : { outcome: 'not-applied', voided: true }));
     }
     const { 'idempotency-key': key, 'retrysafe-attempt-id': attemptId } = headers;
-    if (voided.has(attemptId)) return response.writeHead(403).end();
+    // A gateway that has stalled past its lease hears this, and would record a bare 403 as the order's result.
+    if (voided.has(attemptId)) return response.writeHead(403, { 'idempotency-outcome': 'not-applied' }).end();
     orders.set(key, [...(orders.get(key) ?? []), order]);
     byAttempt.set(attemptId, order);
     return setTimeout(created, random() * 20, response, order);

@@ -1,8 +1,11 @@
 import { protocolSuite } from '../protocol/suite.js';
 import { routes, startGateway } from '../support/cli.js';
+import { BRIEF } from '../support/client.js';
 
 protocolSuite({
   scoped: false,
+  // The gateway's timeout also covers connecting, and applies to the retries that a test sends.
+  briefTimeout: BRIEF,
   start(api, { store, lease, requireKey, routes: list, notApplied, maxBodyMib, timeout } = {}) {
     const values = {
       lease,

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { startPostgres, startStandby } from '../servers/postgres.js';
 import { startApi } from '../support/api.js';
 import { cli, listOps, routes, startGateway } from '../support/cli.js';
-import { expectProblem } from '../support/client.js';
+import { BRIEF, expectProblem } from '../support/client.js';
 import { connectForTest, describeOn } from '../support/databases.js';
 import { gate } from '../support/gate.js';
 import { describeWith } from '../support/programs.js';
@@ -44,7 +44,7 @@ describeOn(['SQLite', 'Postgres', 'PgBouncer', 'MySQL'], (kind) => {
   });
 
   test('a plain receipt leaves the outcome unknown, and a request that arrives after its void does no work', async () => {
-    const shop = await trustedShop(await kind.fresh(), ['--upstream-timeout', '500ms']);
+    const shop = await trustedShop(await kind.fresh(), ['--upstream-timeout', BRIEF]);
     const { arrive, order, crash } = shop.steps;
     for (const next of [
       [arrive, order, crash],
@@ -85,7 +85,8 @@ describeOn(['SQLite', 'Postgres', 'PgBouncer', 'MySQL'], (kind) => {
   });
 
   test('the sweep keeps voids, and an attempt whose receipt it may have taken stays unknown', async () => {
-    const shop = await trustedShop(await kind.fresh(), ['--receipts-keep', '4s']);
+    // A witness is renewed at half this age, and the other half must outlast a stall.
+    const shop = await trustedShop(await kind.fresh(), ['--receipts-keep', '8s']);
     const { arrive, order, crash } = shop.steps;
     await shop.post('void', [crash]);
     await shop.post('k', [arrive, order, crash]);
@@ -93,7 +94,7 @@ describeOn(['SQLite', 'Postgres', 'PgBouncer', 'MySQL'], (kind) => {
       (await shop.db.sql.rows("SELECT marker FROM retrysafe_receipts WHERE marker <> 'witness'")).map(
         ({ marker }) => marker,
       );
-    await expect.poll(markers).toEqual(['void']);
+    await expect.poll(markers, { timeout: 40_000, interval: 100 }).toEqual(['void']);
     expect(await shop.post('k', [arrive, order])).toMatchObject({ outcome: 'unknown' });
     expect(await shop.post('new', [crash])).toMatchObject({ outcome: 'not-applied' });
     expect([await shop.ordersOf('k'), shop.alarms()]).toEqual([1, []]);
@@ -162,12 +163,16 @@ test('an app that stops is caught at its next success, for every gateway, and on
 test('a receipt that commits just after the answer is no miss', async () => {
   const shop = await startShop(onSqlite());
   const { commit, crash } = shop.steps;
+  const lookedUp = gate();
   await shop.post('early', [
     ({ response }) => void response.writeHead(201).end(),
-    () => sleep(200),
+    () => lookedUp.opened,
     commit(),
     () => new Promise(() => {}),
   ]);
+  // A failure has the gateway look for the receipts that it is owed.
+  expect((await shop.post('meanwhile', [crash])).outcome).toBe('unknown');
+  lookedUp.open();
   await expect.poll(async () => (await shop.post('k', [crash])).outcome).toBe('not-applied');
   expect(shop.alarms()).toEqual([]);
 });

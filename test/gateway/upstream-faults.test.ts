@@ -8,7 +8,7 @@ import { startGateway as startInProcess } from '../../src/gateway/gateway.js';
 import { created, freePort, listen, startApi } from '../support/api.js';
 import { certificate } from '../support/certificate.js';
 import { cli, listOps, routes, startGateway } from '../support/cli.js';
-import { expectProblem, send } from '../support/client.js';
+import { BRIEF, BRIEF_MS, expectProblem, send } from '../support/client.js';
 import { gate } from '../support/gate.js';
 import { testLedger } from '../support/ledger.js';
 
@@ -39,7 +39,10 @@ test('a connection that opens after the client was told "not applied" carries no
   api.on('secureConnection', (socket) => socket.on('close', closed.open)).on('request', closed.open);
   const stall = createTcpServer((socket) => {
     void handshake.opened.then(() =>
-      socket.on('close', closed.open).pipe(connect(port, '127.0.0.1')).pipe(socket),
+      socket
+        .on('close', closed.open)
+        .pipe(connect(port, '127.0.0.1').on('error', () => {}))
+        .pipe(socket),
     );
     socket.on('error', () => {});
   });
@@ -78,7 +81,7 @@ test.for([
 test('a timeout is unknown, and the answer that comes late is recorded', async () => {
   const api = await startApi();
   const held = api.hold();
-  const { url, store } = await startGateway(api.url, ['--upstream-timeout', '200ms']);
+  const { url, store } = await startGateway(api.url, ['--upstream-timeout', BRIEF]);
   expectProblem(await send(url, { key: 'k' }), 504, 'outcome-unknown', 'unknown');
   expect(await listOps(store)).toMatchObject([{ state: 'unknown', request: 'POST /orders' }]);
   held.release();
@@ -89,13 +92,13 @@ test('a timeout is unknown, and the answer that comes late is recorded', async (
 test('a late answer that can no longer come stops standing in the way of "not applied"', async () => {
   for (const end of [({ api }) => api.server.closeAllConnections(), ({ gateway }) => gateway.kill()]) {
     const api = await startApi(() => {});
-    const gateway = await startGateway(api.url, ['--upstream-timeout', '200ms', '--lease', '1s']);
+    const gateway = await startGateway(api.url, ['--upstream-timeout', BRIEF, '--lease', BRIEF]);
     await send(gateway.url, { key: 'k' });
     const [{ id }] = await listOps(gateway.store);
     const resolve = async () =>
       (await cli('ops', 'resolve', id, '--not-applied', '--store', gateway.store)).code;
     // Longer than the lease, which the gateway renews while it waits.
-    await sleep(1200);
+    await sleep(BRIEF_MS + 200);
     expect(await resolve()).toBe(1);
     await end({ api, gateway });
     await expect.poll(resolve).toBe(0);
@@ -143,7 +146,8 @@ test('SIGTERM lets running requests finish and be recorded, those without a clie
 
   const exited = gateway.kill('SIGTERM');
   await expect.poll(gateway.logs).toMatchObject([{ message: expect.stringContaining('SIGTERM') }]);
-  await expect(send(gateway.url, { key: 'new' })).rejects.toThrow('ECONNREFUSED');
+  // The line is logged just before the port closes, and a connection made in between is reset.
+  await expect.poll(() => send(gateway.url, { key: 'new' }).catch(({ code }) => code)).toBe('ECONNREFUSED');
   held.release();
   expect(await Promise.all(waiting)).toMatchObject([{ status: 201 }, { status: 201 }]);
   expect(await exited).toMatchObject({ code: 0 });
@@ -160,7 +164,7 @@ test('a connection that the upstream closed while the gateway was busy is not wr
   };
   const gateway = await startInProcess({
     ledger,
-    upstream: { url: new URL(api.url), timeoutMs: 5000 },
+    upstream: { url: new URL(api.url), timeoutMs: 30_000 },
     capacity: { maxRequests: 10, maxBytes: 1000 },
     host: '127.0.0.1',
     port: 0,
@@ -184,8 +188,9 @@ test('a keyed request waits for an upstream that is restarting, and is delivered
 
 test('it is sent again while a proxy says that it forwarded nothing, and after no other answer', async () => {
   const proxy = await startApi();
-  const { url } = await startGateway(proxy.url, ['--upstream-wait', '1s']);
-  const through = async (key, failures, headers) => {
+  const patient = await startGateway(proxy.url, ['--upstream-wait', '30s']);
+  const hasty = await startGateway(proxy.url, ['--upstream-wait', '1s']);
+  const through = async (key, failures, headers, { url } = patient) => {
     const before = proxy.effects.length;
     proxy.answer = (response, count) =>
       count - before > failures ? created(response, count) : response.writeHead(502, headers).end();
@@ -194,7 +199,7 @@ test('it is sent again while a proxy says that it forwarded nothing, and after n
   };
   const refused = { 'proxy-status': 'edge; error=connection_refused' };
   expect(await through('back', 2, refused)).toEqual([201, undefined, 3]);
-  expect(await through('down', 1000, refused)).toEqual([502, 'not-applied', expect.any(Number)]);
+  expect(await through('down', 1000, refused, hasty)).toEqual([502, 'not-applied', expect.any(Number)]);
   expect(await through('lost', 1, { 'proxy-status': 'edge; error=connection_terminated' })).toEqual([
     502,
     'unknown',

@@ -101,7 +101,7 @@ export function answerTests(front) {
 
   /** The request with the key `k` has timed out at the API, which gives `late` once `finish` is called. */
   async function timedOut(settings, late = created) {
-    const started = await start({ timeout: '200ms', ...settings });
+    const started = await start({ timeout: front.briefTimeout, ...settings });
     const [hangUp, finished] = [new AbortController(), gate()];
     started.api.answer = async (...args) => {
       hangUp.abort();

@@ -3,7 +3,7 @@ import { DatabaseSync } from '@photostructure/sqlite';
 import { expect, test } from 'vitest';
 import { created, startApi } from '../support/api.js';
 import { cli, listOps } from '../support/cli.js';
-import { expectProblem, send } from '../support/client.js';
+import { BRIEF, BRIEF_MS, expectProblem, send } from '../support/client.js';
 
 export function outcomeTests(front) {
   test('killed after the write, the operation is unknown until a person resolves it', async () => {
@@ -59,10 +59,11 @@ export function outcomeTests(front) {
   test('a handler that outlasts its lease keeps the key', async () => {
     const api = await startApi();
     const held = api.hold();
-    const { url } = await front.start(api, { lease: '1s' });
+    const { url } = await front.start(api, { lease: BRIEF });
     const first = send(url, { key: 'k' });
     await held.arrived;
-    await sleep(2200);
+    // One renewal would not last this long.
+    await sleep(1.5 * BRIEF_MS);
     const duplicate = await send(url, { key: 'k' });
     expectProblem(duplicate, 409, 'in-progress', 'unknown');
     expect(duplicate.headers['retry-after']).toBe('1');
@@ -89,13 +90,13 @@ export function outcomeTests(front) {
   test('with the store down the answer is 503, and the request does not run later', async () => {
     const api = await startApi();
     const { url, store } = await front.start(api, { storeTimeout: '1s', ownProcess: true });
-    const rival = new DatabaseSync(store);
+    const rival = new DatabaseSync(store, { timeout: 20_000 });
     rival.exec('BEGIN IMMEDIATE');
     const refused = await send(url, { key: 'refused' });
     expectProblem(refused, 503, 'unavailable', 'unknown');
     expect(refused.headers['retry-after']).toBe('1');
     rival.close();
-    await send(url, { key: 'later' });
+    await expect.poll(() => send(url, { key: 'later' })).toMatchObject({ status: 201 });
     expect(api.effects.map(({ headers }) => headers['idempotency-key'])).toEqual(['later']);
     // The refused claim may land once the lock is gone, and holds the key for the moment that it takes to withdraw it.
     await expect.poll(() => send(url, { key: 'refused' })).toMatchObject({ status: 201, replayed: false });

@@ -11,7 +11,8 @@ import { replayTests } from './replay.js';
  * The protocol, from outside. `front.start(api, settings)` starts a server that protects `api`, and gives its
  * `url` and its `store` file. Settings are `store`, `lease`, `storeTimeout`, `requireKey`, `routes`, `notApplied`,
  * `maxBodyMib`, and `timeout`, after which a request whose client has gone is unknown. With `ownProcess` the
- * server must be a process of its own, and gives `kill` too.
+ * server must be a process of its own, and gives `kill` too. `front.briefTimeout` is the shortest `timeout` that
+ * leaves other requests alone.
  */
 export function protocolSuite(front) {
   describe('which requests are the same', () => identityTests(front));

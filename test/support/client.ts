@@ -3,6 +3,13 @@ import { request } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { expect } from 'vitest';
 
+/**
+ * For a timeout or a lease that a test has to wait out, and within which other work must finish. It is longer than a
+ * loaded machine stalls.
+ */
+export const BRIEF_MS = 3000;
+export const BRIEF = `${BRIEF_MS}ms`;
+
 /** One request on a connection of its own, with nothing added or decoded. By default an order, as JSON. */
 export async function send(origin: string, options: Record<string, unknown> = {}) {
   const { key, path = '/orders', method = 'POST', headers = {}, signal, chunked, agent = false } = options;

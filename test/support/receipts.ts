@@ -51,8 +51,12 @@ export async function startShop(db, flags = [], options = {}) {
       fail(response);
     }
   });
+  // A background check could settle a request just before its own check does, so a test that wants them asks for them.
   const start = (own = flags, more = {}) =>
-    startGateway(api.url, ['--receipts', shop.db.url, ...own], { ...options, ...more });
+    startGateway(api.url, ['--receipts', shop.db.url, '--check-every', '1h', ...own], {
+      ...options,
+      ...more,
+    });
   const shop = {
     db,
     api,

@@ -5,7 +5,7 @@ import { startPostgres } from '../servers/postgres.js';
 import { created, freePort, startApi } from '../support/api.js';
 import { describeInBrowser } from '../support/browser.js';
 import { cli, listOps, routes, startGateway } from '../support/cli.js';
-import { expectProblem, send } from '../support/client.js';
+import { BRIEF, BRIEF_MS, expectProblem, send } from '../support/client.js';
 import { gate } from '../support/gate.js';
 import { describeWith } from '../support/programs.js';
 import { describeOnStores } from '../support/stores.js';
@@ -42,7 +42,8 @@ describeOnStores((kind) => {
     const { url: store, options } = await kind.fresh();
     const table = options ? ['--table', options.prefix] : [];
     const port = await freePort();
-    const start = () => startGateway(origin(port), [...routes(hook()), ...table, '--lease', '1s'], { store });
+    const start = () =>
+      startGateway(origin(port), [...routes(hook()), ...table, '--lease', BRIEF], { store });
     const first = await start();
     // Too large for a store to give with a batch of other records.
     const large = { pad: 'x'.repeat(200_000) };
@@ -164,15 +165,15 @@ test('a proxy that answers 502 to everything parks nothing, but one event that a
 
 test('a parked event gets one more try when its provider sends it again, is counted, and can be discarded', async () => {
   const api = await startApi(failWith(422));
-  const admin = await freePort();
-  const gateway = await startGateway(api.url, [...routes(hook()), '--admin-port', String(admin)]);
+  const gateway = await startGateway(api.url, [...routes(hook()), '--admin-port', '0']);
+  const [, admin] = await gateway.printed(/console at (\S+)\/#/);
   const flags = ['--store', gateway.store];
   for (const times of [1, 2]) {
     await acknowledge(gateway, 'a');
     await until(() => parkedBy(gateway).length === times);
     expect(api.effects).toHaveLength(2 + times);
   }
-  const { text } = await send(origin(admin), { method: 'GET', path: '/metrics' });
+  const { text } = await send(admin, { method: 'GET', path: '/metrics' });
   expect(text).toContain('retrysafe_inbox_parked_messages 1');
   expect(text).toContain('retrysafe_webhooks_total{kind="http:* /hook",result="parked"} 2');
 
@@ -212,7 +213,7 @@ test("gateways share a queue within its concurrency, for longer than a lease, an
   const release = gate();
   const api = await startApi((response) => release.opened.then(() => response.end()));
   const otherApi = await startApi();
-  const flags = (kind) => [...routes(hook({ kind, queue: { concurrency: 2 } })), '--lease', '1s'];
+  const flags = (kind) => [...routes(hook({ kind, queue: { concurrency: 2 } })), '--lease', BRIEF];
   const first = await startGateway(api.url, flags('billing'));
   const { store } = first;
   const ids = ['a', 'b', 'c', 'd', 'e', 'f'];
@@ -230,8 +231,8 @@ test("gateways share a queue within its concurrency, for longer than a lease, an
   await until(async () => {
     const entries = await listOps(store, '--kind', 'webhook-queue:gateway:billing');
     return (
-      entries.filter(({ createdAt, updatedAt }) => new Date(updatedAt) - new Date(createdAt) > 2000).length >=
-      4
+      entries.filter(({ createdAt, updatedAt }) => new Date(updatedAt) - new Date(createdAt) > 2 * BRIEF_MS)
+        .length >= 4
     );
   });
   expect(api.effects).toHaveLength(4);

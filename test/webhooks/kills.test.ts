@@ -48,6 +48,7 @@ async function sendWhileKilling(url, parties) {
     .sort((a, b) => a.at - b.at)
     .entries();
   const acknowledged = new Set();
+  const kills = [];
   let [killAt, turn] = [SENDERS + REQUESTS_PER_KILL * random(), 0];
   const sender = async () => {
     for (const [at, { id }] of requests) {
@@ -57,7 +58,7 @@ async function sendWhileKilling(url, parties) {
       if (at >= killAt) await victim.ready;
       if (at >= killAt) {
         [killAt, turn] = [at + REQUESTS_PER_KILL * (0.5 + random()), turn + 1];
-        setTimeout(() => victim.kill(), 30 * random());
+        kills.push(sleep(30 * random()).then(victim.kill));
       }
       const response = await send(url, signed('stripe', id, { at: Date.now(), copy: at })).catch(
         () => undefined,
@@ -67,6 +68,9 @@ async function sendWhileKilling(url, parties) {
     }
   };
   await Promise.all(Array.from({ length: SENDERS }, sender));
+  // The last kill may come after the last request, and the test must not end while its victim is starting.
+  await Promise.all(kills);
+  await Promise.all(parties.map(({ ready }) => ready));
   return acknowledged;
 }
 
