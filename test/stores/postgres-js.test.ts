@@ -21,7 +21,6 @@ import { openShop, order } from '../transactions/shop.js';
 
 const place = (tx, no = 'a') => tx`INSERT INTO orders VALUES (${no}) RETURNING no`;
 const socketTo = ({ host, port }) => connect(port[0], host[0]);
-const cutSoon = (cut) => process.nextTick(cut);
 const placed = async (pool) => (await pool`SELECT no FROM orders ORDER BY no`).map(({ no }) => no);
 
 describeOn(['postgres.js', 'postgres.js 3'], (kind) => {
@@ -141,7 +140,10 @@ describeOn(['postgres.js', 'postgres.js 3'], (kind) => {
 
   test.for([
     ['just before a statement', (tx, cut) => (cut(), place(tx))],
-    ['with a statement out and one to come', (tx, cut) => Promise.all([place(tx), cutSoon(cut), place(tx)])],
+    [
+      'with a statement out and one to come',
+      (tx, cut) => (process.nextTick(cut), Promise.all([place(tx), place(tx)])),
+    ],
   ])('a socket that fails %s leaves its place in the pool usable', async ([, write]) => {
     let socket;
     const { ledger, pool, orders } = await shop({
