@@ -18,6 +18,9 @@ import {
 
 import { loadConfluent } from '../confluent/client.js';
 
+/** How long a broker leaves a message with a silent consumer. With the heartbeats, it outlasts a stall of two seconds. */
+export const HOLD_MS = 4000;
+
 const ignore = () => {};
 
 const CLIENTS = {
@@ -60,7 +63,12 @@ const CLIENTS = {
         const manager = await jetstreamManager(connection);
         // The shortest memory for ids, so that the server hides no duplicate from the inbox.
         await manager.streams.add({ name: topic, subjects: [topic], duplicate_window: 1e8 });
-        const own = { durable_name: 'balance', ack_policy: 'explicit', max_ack_pending: 1, ack_wait: 5e8 };
+        const own = {
+          durable_name: 'balance',
+          ack_policy: 'explicit',
+          max_ack_pending: 1,
+          ack_wait: HOLD_MS * 1e6,
+        };
         await manager.consumers.add(topic, { ...own, ...config });
       },
       async left() {
@@ -155,7 +163,7 @@ const CLIENTS = {
       declare: (Attributes?) => sqs.createQueue({ QueueName: topic, Attributes }),
       left: async () => Number((await attributes()).ApproximateNumberOfMessages),
       publisher: async () => sqsPublisher(sqs),
-      source: async () => sqsSource(sqs, { queueUrl, visibility: '2s' }),
+      source: async () => sqsSource(sqs, { queueUrl, visibility: HOLD_MS }),
       end: () => sqs.destroy(),
     };
   },
@@ -172,7 +180,7 @@ const CLIENTS = {
       publisher: async () => bullmqPublisher(queue),
       async consume(inbox, handler, options?) {
         const processor = await bullmqProcessor(inbox, handler);
-        const timing = { lockDuration: 1500, stalledInterval: 250, runRetryDelay: 200, drainDelay: 1 };
+        const timing = { lockDuration: HOLD_MS, stalledInterval: 250, runRetryDelay: 200, drainDelay: 1 };
         const worker = new Worker(topic, processor, {
           connection,
           maxStalledCount: 20,

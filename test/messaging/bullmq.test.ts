@@ -7,13 +7,14 @@ import { all } from '../support/ledger.js';
 import { launchScript } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 import { brokerSuite, supervised } from './broker-suite.js';
+import { HOLD_MS } from './brokers.js';
 import { event, numbered } from './shop.js';
 
 const startServer = () => startRedis().then((server) => ({ ...server, url: `bullmq+${server.url}` }));
 
 describeWith(['redis-server'], 'BullMQ', () =>
   describeOn(['Postgres'], (kind) => {
-    const start = brokerSuite(kind, startServer, { slowMs: 2500, events: 1000 });
+    const start = brokerSuite(kind, startServer, { slowMs: HOLD_MS + 1000, events: 1000 });
 
     async function work({ broker, topic }, own, handler) {
       const processor = await bullmqProcessor(own, handler);
@@ -65,7 +66,9 @@ describeWith(['redis-server'], 'BullMQ', () =>
       }
     });
 
-    test("with BullMQ's limit of one stall, a job that kills its process fails no other", async () => {
+    test("with BullMQ's limit of one stall, a job that kills its process fails no other", {
+      timeout: 180_000,
+    }, async () => {
       const { db, url, broker, topic, outbox, add, inbox, credits } = await start();
       await broker.queue.removeGlobalConcurrency();
       const ids = [...numbered('a', 10), 'b1!', ...numbered('c', 10)];
@@ -76,7 +79,7 @@ describeWith(['redis-server'], 'BullMQ', () =>
         launchScript('test/messaging/crasher.ts', ['broker', db.url, options]),
       );
       try {
-        const patiently = { timeout: 50_000 };
+        const patiently = { timeout: 150_000 };
         await expect
           .poll(() => all(inbox().parked.list()), patiently)
           .toMatchObject([{ messageId: 'b1!', replaying: false }]);

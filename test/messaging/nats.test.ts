@@ -4,11 +4,12 @@ import { describeOn } from '../support/databases.js';
 import { all } from '../support/ledger.js';
 import { describeWith } from '../support/programs.js';
 import { brokerSuite } from './broker-suite.js';
+import { HOLD_MS } from './brokers.js';
 import { event, numbered, stopAtEnd } from './shop.js';
 
 describeWith(['nats-server'], 'NATS', () =>
   describeOn(['SQLite'], (kind) => {
-    const start = brokerSuite(kind, startNats, { slowMs: 1200 });
+    const start = brokerSuite(kind, startNats, { slowMs: HOLD_MS + 1000 });
 
     test.for([
       [{ ack_policy: 'all' }, /would lose messages/],

@@ -173,6 +173,8 @@ describeOn(['SQLite', 'Postgres', 'PgBouncer', 'postgres.js', 'postgres.js 3', '
       lease: 600,
     });
     await expect.poll(() => sent).toEqual(['b1']);
+    // A relay that is cut off before it has written b1 down leaves it to be sent again.
+    await expect.poll(unsent).toBe(50);
     await first.stop({ timeout: 1 });
 
     relay(async ({ id, failures }) => (id === 'a1' && failures === 0 ? silent.opened : sent.push(id)), {
@@ -354,6 +356,8 @@ describeOn(['SQLite', 'Postgres', 'PgBouncer', 'postgres.js', 'postgres.js 3', '
     await running.stop();
     await add(event('c1'));
     expect(await outbox.sweep()).toBe(0);
+    // The last rows must be older than the millisecond for which they are kept.
+    await new Promise((resolve) => setTimeout(resolve, 5));
     expect(await (await openOutbox({ ledger, keep: 1 })).sweep()).toBe(1200);
     expect(await db.count('retrysafe_outbox')).toBe(3);
   });

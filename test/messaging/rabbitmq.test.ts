@@ -100,9 +100,9 @@ describeWith(['rabbitmq-server'], 'RabbitMQ', () =>
         channel.sendToQueue(topic, Buffer.from('{}'), { messageId });
       stopAtEnd(await inbox().consume(await broker.source(), credit));
       await expect.poll(credits).toEqual(['a1', 'a2']);
-      expect(await all(inbox().parked.list())).toMatchObject([
-        { error: expect.stringContaining('has no id') },
-      ]);
+      await expect
+        .poll(() => all(inbox().parked.list()))
+        .toMatchObject([{ error: expect.stringContaining('has no id') }]);
     });
   }),
 );

@@ -5,11 +5,16 @@ import { startSqsStandIn } from '../servers/sqs.js';
 import { describeOn } from '../support/databases.js';
 import { all } from '../support/ledger.js';
 import { brokerSuite } from './broker-suite.js';
+import { HOLD_MS } from './brokers.js';
 import { event, numbered, openShop, stopAtEnd, typesOf } from './shop.js';
 
 describe("SQS's SDK, on a stand-in", () =>
   describeOn(['Postgres'], (kind) => {
-    const start = brokerSuite(kind, startSqsStandIn, { slowMs: 3000, suffix: '.fifo', events: 1000 });
+    const start = brokerSuite(kind, startSqsStandIn, {
+      slowMs: HOLD_MS + 1000,
+      suffix: '.fifo',
+      events: 1000,
+    });
 
     test("on a standard queue, calls are batched, and another producer's MessageId is the id", async () => {
       const { broker, server, topic, outbox, add, inbox, credit, credits, left } = await start('standard');

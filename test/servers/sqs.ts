@@ -132,10 +132,12 @@ export async function startSqsStandIn() {
       check(count >= 1 && count <= 10 && WaitTimeSeconds <= 20, 'InvalidParameterValue');
       const queue = queueAt(input.QueueUrl);
       const until = Date.now() + WaitTimeSeconds * 1000;
-      while (!response.destroyed && Date.now() < until && visible(queue, count).length === 0)
+      // A response is destroyed some turns after its client's end has been read.
+      const hasLeft = () => response.destroyed || response.socket.readableEnded;
+      while (!hasLeft() && Date.now() < until && visible(queue, count).length === 0)
         await once(changes, 'change');
       const wanted = input.MessageSystemAttributeNames ?? [];
-      const Messages = (response.destroyed ? [] : visible(queue, count)).map((message) => {
+      const Messages = (hasLeft() ? [] : visible(queue, count)).map((message) => {
         hide(message, VisibilityTimeout);
         const all = { ApproximateReceiveCount: String(++message.receives), MessageGroupId: message.group };
         return {
