@@ -126,12 +126,17 @@ describeInBrowser('the console', (browser) => {
     await page.evaluate(() => {
       window.focused = {};
       // A key is handled in a task of its own, so none can come before these microtasks.
-      new MutationObserver(async () => {
+      const noteFocus = async () => {
         for (let microtasks = 0; microtasks < 100; microtasks++) await Promise.resolve();
         const step = document.querySelector('dialog h2, .notice')?.textContent;
         const { name, textContent } = document.activeElement;
         if (step) window.focused[step] ??= name || textContent.slice(0, 40);
-      }).observe(document.body, { subtree: true, childList: true, characterData: true });
+      };
+      new MutationObserver(() => void noteFocus()).observe(document.body, {
+        subtree: true,
+        childList: true,
+        characterData: true,
+      });
     });
     await review(page, 'Resolve as applied');
     await confirmAs(page);
