@@ -134,12 +134,10 @@ export class SendHandle<T extends VenueTypes> {
   /** Sends stored bytes, for the first time or again. `via` is a node that was found to lack them. */
   async send(signed: T['signed'] = this.newest, via?: ChainNode): Promise<void> {
     this.#op.sendsInFlight++;
-    this.#activity.start();
     try {
-      await this.#venue.send(this, signed, via);
+      await this.#activity.during(() => this.#venue.send(this, signed, via));
     } finally {
       this.#op.sendsInFlight--;
-      this.#activity.end();
     }
   }
 
