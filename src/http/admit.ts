@@ -3,7 +3,6 @@ import { hasCode } from '../base/errors.js';
 import {
   type ClaimRequest,
   type Engine,
-  isDue,
   type Ledger,
   policyFor,
   type Refusal,
@@ -11,10 +10,10 @@ import {
 } from '../ledger/front.js';
 import type { KeyedRequest } from './keyed-request.js';
 import type { HttpResponse } from './messages.js';
-import { mayCollide } from './naming.js';
 import type { NamingMemory } from './naming-memory.js';
 import { problem } from './problems.js';
 import { idAfter } from './redirects.js';
+import { type ChosenName, chooseName, isLive } from './rivals.js';
 import { readStored } from './stored-response.js';
 
 /** As many as browsers follow. */
@@ -45,17 +44,17 @@ export async function admit<Exchange>(
   async function claimUnder(
     engine: Engine,
     named: KeyedRequest,
-    isContested?: () => Promise<boolean>,
+    isContested?: ChosenName['isContested'],
   ): Promise<Admission<Exchange>> {
     const { name, rules, front, matches, whole } = named;
-    if (whenFull && (await liveRecordOf(engine, named))?.state !== 'done')
-      return { type: 'answer', response: whenFull };
+    if (whenFull && !(await isFinished(engine, named))) return { type: 'answer', response: whenFull };
     const policy = policyFor(engine.settings, name.kind, rules);
     const claimed = await claimer(engine, named, {
       name,
       policy,
       front,
       matches,
+      isContested,
       reserveMemory: whole.reserveMemory,
     });
     if (claimed.type === 'run') {
@@ -73,20 +72,8 @@ export async function admit<Exchange>(
 
   try {
     return await ledger.use(async (engine) => {
-      const others = await namings.otherNamesOf(engine, request);
-      const recorded =
-        others.names.length > 0 ? await recordedAmong(engine, request, [request, ...others.names]) : [];
-      const named = recorded[0] ?? request;
-      // An instance with other settings may have claimed the request under another name meanwhile. If our claim was
-      // slow, even its naming may be new to us.
-      return claimUnder(engine, named, async () => {
-        const { names } =
-          engine.clock.now() < others.completeUntil ? others : await namings.otherNamesOf(engine, request);
-        if (names.length === 0) return false;
-        const seen = new Set([named, ...recorded].map(({ name }) => name.id));
-        const rivals = [request, ...names].filter(({ name }) => !seen.has(name.id));
-        return (await recordedAmong(engine, request, rivals)).length > 0;
-      });
+      const { named, isContested } = await chooseName(engine, namings, request);
+      return claimUnder(engine, named, isContested);
     });
   } catch (cause) {
     if (!hasCode(cause, 'STORE_UNAVAILABLE') && !hasCode(cause, 'LEDGER_CLOSED')) throw cause;
@@ -98,22 +85,9 @@ export async function admit<Exchange>(
   }
 }
 
-/** The request under each of `names` that has a record. */
-async function recordedAmong(
-  engine: Engine,
-  current: KeyedRequest,
-  names: KeyedRequest[],
-): Promise<KeyedRequest[]> {
-  const records = await Promise.all(names.map((named) => liveRecordOf(engine, named)));
-  return names.filter((named, at) => {
-    const record = records[at];
-    return record && (!mayCollide(named.rules, current.rules) || named.isSameRequest(record));
-  });
-}
-
-async function liveRecordOf({ records }: Engine, { name }: KeyedRequest): Promise<StoredRecord | undefined> {
+async function isFinished({ records }: Engine, { name }: KeyedRequest): Promise<boolean> {
   const record = await records.peek(name.id);
-  return record?.state === 'done' && isDue(record) ? undefined : record;
+  return isLive(record) && record.state === 'done';
 }
 
 /** The operation that `request` is, if it follows the redirect in `first`, or one that came after that. */

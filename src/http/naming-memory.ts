@@ -9,6 +9,7 @@ import {
   type Engine,
   operationId,
   policyFor,
+  type RecordAccess,
   readDocument,
   rewriteDocument,
   StoreUnavailableError,
@@ -47,6 +48,8 @@ interface Remembered extends Naming {
   replaced?: true | undefined;
 }
 
+type KnownNaming = Remembered & { compiled: Route[]; isOwn: boolean };
+
 export interface NamingMemoryOptions {
   /** With one that takes every path at the end. */
   routes: Route[];
@@ -68,7 +71,7 @@ export class NamingMemory {
   readonly #options: NamingMemoryOptions;
   readonly #own: Naming;
   readonly #document: { kind: string; key: string };
-  #known: (Remembered & { compiled: Route[]; isOwn: boolean })[] = [];
+  #known: KnownNaming[] = [];
   #freshUntil = Number.NEGATIVE_INFINITY;
   #reading: Promise<void> | undefined;
   #hasJoined = false;
@@ -102,8 +105,18 @@ export class NamingMemory {
   async otherNamesOf(engine: Engine, request: KeyedRequest): Promise<OtherNames> {
     // A read that is under way may have begun too long ago, and then a second one is needed.
     for (const askedAt = engine.clock.now(); askedAt >= this.#freshUntil; ) await this.refresh(engine);
+    return { names: this.#namesUnder(this.#known, request), completeUntil: this.#freshUntil };
+  }
+
+  /** The same, read in an open transaction, which may hold the store's only connection. */
+  async otherNamesWithin(transaction: RecordAccess, request: KeyedRequest): Promise<KeyedRequest[]> {
+    const all = await readDocument<Remembered[]>(transaction, this.#document);
+    return this.#namesUnder(this.#compile(all), request);
+  }
+
+  #namesUnder(known: KnownNaming[], request: KeyedRequest): KeyedRequest[] {
     const others = this.#namesInFormat1(request);
-    for (const naming of this.#known) {
+    for (const naming of known) {
       // A framework may give a route options of its own, so even our own naming can have another name for it.
       if (naming.isOwn && this.#options.routes.some(({ rules }) => rules === request.rules)) continue;
       if (!naming.replaced && naming.scope !== this.#own.scope)
@@ -115,12 +128,17 @@ export class NamingMemory {
       const head = { ...request.whole.head };
       others.push(renamed(request, head, findRoute(naming.compiled, head)?.rules, naming.scope));
     }
-    const completeUntil = this.#freshUntil;
-    if (others.length === 0) return { names: [], completeUntil };
+    if (others.length === 0) return [];
     const byId = new Map(
       others.filter((other) => other !== undefined).map((other) => [other.name.id, other]),
     );
-    return { names: [...byId.values()], completeUntil };
+    return [...byId.values()];
+  }
+
+  #compile(all: Remembered[] = []): KnownNaming[] {
+    return all
+      .filter(isLive)
+      .map((naming) => ({ ...naming, compiled: routesOf(naming), isOwn: isSame(naming, this.#own) }));
   }
 
   /** With these same routes, format 1 saw no key in a compressed body, and took a decorated path as it was spelled. */
@@ -150,9 +168,7 @@ export class NamingMemory {
     } else if (own && this.#isEndingSoon(engine, own)) {
       void this.#amendOwn(engine, (naming) => ({ ...naming, keepUntil: this.#keepUntil(engine) }));
     }
-    this.#known = (all ?? [])
-      .filter(isLive)
-      .map((naming) => ({ ...naming, compiled: routesOf(naming), isOwn: isSame(naming, this.#own) }));
+    this.#known = this.#compile(all);
     const newSince = this.#known.find(({ isOwn }) => isOwn)?.newSince;
     this.#hasJoined = true;
     if (newSince !== undefined && newSince !== this.#waitedFor) {

@@ -36,6 +36,7 @@ export { StepList } from './run/step-list.js';
 
 // 2. Effects that commit with their records, for one request or many.
 
+export { lockName } from './transaction/claims.js';
 export type { Opener } from './transaction/opener.js';
 export type { TransactionHandler } from './transaction/run-transaction.js';
 export { ON_STATEMENT, type StatementListener } from './transaction/session-isolation.js';

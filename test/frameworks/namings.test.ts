@@ -3,8 +3,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { startApp } from '../support/apps.js';
 import { send } from '../support/client.js';
+import { describeOn } from '../support/databases.js';
 import { gate } from '../support/gate.js';
-import { testLedger } from '../support/ledger.js';
+import { all, testLedger } from '../support/ledger.js';
 
 /** Longer than an instance goes by the namings that it last read. */
 const STALE_MS = 1100;
@@ -116,4 +117,59 @@ test('an instance whose naming the others know already does not wait', async () 
   onTestFinished(() => timers.mockRestore());
   expect((await pay(restarted, 1)).replayed).toBe(true);
   expect(timers.mock.calls.filter(([ms, , mode]) => ms === 1000 && !mode)).toEqual([]);
+});
+
+describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
+  /** Each instance has a ledger of its own on one database. */
+  async function startShops() {
+    const db = await kind.fresh();
+    const runs = [];
+    const start = async (param, transaction, store = db.store()) => {
+      const routes = [{ path: `/orders/:${param}`, key: { param }, transaction }];
+      const app = await startApp('Express 5', {
+        ledger: await db.open({ store, storeTimeout: '20s' }),
+        routes,
+      });
+      app.handle = async ({ subject }) => (runs.push(subject.url), await app.pause?.(), { status: 201 });
+      return app;
+    };
+    return { db, start, runsOf: (order) => runs.filter((url) => url === `/orders/${order}`).length };
+  }
+
+  // On SQLite the second would only wait for the first one's transaction.
+  test.runIf(kind.dialect !== 'sqlite').for([true, false])(
+    'an open transaction under one name keeps out a request under another, whose "transaction" is %s',
+    async (transaction) => {
+      const { start, runsOf } = await startShops();
+      const [old, renamed] = [await start('id', true), await start('no', transaction)];
+      for (const app of [old, renamed, old]) await pay(app, 1);
+      const [running, finish] = [gate(), gate()];
+      old.pause = () => (running.open(), finish.opened);
+      const first = pay(old, 2);
+      await running.opened;
+      const second = await pay(renamed, 2);
+      finish.open();
+      expect([(await first).status, second.status]).toEqual([201, 409]);
+      expect([(await pay(renamed, 2)).replayed, runsOf(2)]).toEqual([true, 1]);
+    },
+  );
+
+  test('a transaction that is slow to begin gives way to one under a naming that was added meanwhile', async () => {
+    const { db, start, runsOf } = await startShops();
+    const store = db.store();
+    const [old, renamed] = [await start('id', true, store), await start('no', true)];
+    const [arrival, release] = [gate(), gate()];
+    const { begin } = store.transactions;
+    vi.spyOn(store.transactions, 'begin').mockImplementationOnce(async (instance) => {
+      arrival.open();
+      await release.opened;
+      return begin(instance);
+    });
+    const slow = pay(old, 1);
+    await arrival.opened;
+    await pay(renamed, 1);
+    release.open();
+    expect([(await slow).status, (await pay(old, 1)).replayed, runsOf(1)]).toEqual([409, true, 1]);
+    expect(await all(old.ledger.list())).toHaveLength(1);
+  });
 });

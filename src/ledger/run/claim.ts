@@ -8,7 +8,7 @@ import { decideClaim, type Matcher, type Refusal } from '../record/claim-decisio
 import type { Notes } from '../record/notes.js';
 import { settleByCheck } from '../settle/checks.js';
 import { retire } from '../settle/sweep.js';
-import type { ReserveMemory } from '../store/records.js';
+import type { RecordAccess, ReserveMemory } from '../store/records.js';
 import type { RecordName, StoredRecord } from '../store/store.js';
 import { Attempt } from './attempt.js';
 
@@ -23,6 +23,8 @@ export interface ClaimRequest extends Pick<Notes, 'saved' | 'front' | 'parent'> 
   matches?: Matcher;
   /** Called before a large recorded result is loaded. It may throw, to refuse the call instead. */
   reserveMemory?: ReserveMemory;
+  /** Asked in a transaction of its own, once the claim is won. If true, the claim is given up, as if the key were running. */
+  isContested?: ((transaction: RecordAccess) => Promise<boolean>) | undefined;
 }
 
 export type Claim = { type: 'claimed'; attempt: Attempt } | Refusal;

@@ -7,8 +7,9 @@ import { encodeNotes } from '../record/notes.js';
 import type { ClaimRequest } from '../run/claim.js';
 import { askAndSettle } from '../settle/checks.js';
 import { retire } from '../settle/sweep.js';
-import { recordsWithin } from '../store/records.js';
-import type { Insert, StoredRecord, StoreTransaction, Update } from '../store/store.js';
+import { type RecordAccess, recordsWithin } from '../store/records.js';
+import type { Insert, RecordName, StoredRecord, StoreTransaction, Update } from '../store/store.js';
+import { insertOf, removalOf } from '../store/writes.js';
 
 /** A further round follows only a check, or an expired record. */
 const MAX_ROUNDS = 4;
@@ -93,7 +94,33 @@ export async function claimAll(
       pending.push(claim);
     }
   }
-  return { type: 'claimed', claims: claims.filter(({ at }) => !duplicates.has(at)), duplicates };
+  const won = claims.filter(({ at }) => !duplicates.has(at));
+  const isContested = requests[0]?.isContested;
+  if (isContested && won[0] && (await isContested(recordsWithin(transaction)))) {
+    // The user's transaction may still commit.
+    await transaction.write([removalOf(won[0].insert)]);
+    return stillRunning(0);
+  }
+  return { type: 'claimed', claims: won, duplicates };
+}
+
+/**
+ * Keeps others from claiming a name until this transaction ends, and leaves no record. If that fails, it resolves to the
+ * record in the way, or to undefined if another transaction has the name.
+ */
+export async function lockName(
+  transaction: RecordAccess,
+  name: RecordName,
+): Promise<true | StoredRecord | undefined> {
+  const insert = insertOf(name, {
+    state: 'running',
+    notes: encodeNotes({ window: 0 }),
+    result: null,
+    dueInMs: 0,
+  });
+  const found = await transaction.put(insert);
+  if (found === true) await transaction.remove(insert);
+  return found;
 }
 
 export function completionOf({ insert, windowMs }: TransactionClaim, result: Uint8Array | null): Update {
