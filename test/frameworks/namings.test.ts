@@ -160,11 +160,11 @@ describeOn(['SQLite', 'Postgres', 'MySQL'], (kind) => {
     const [old, renamed] = [await start('id', true, store), await start('no', true)];
     const [arrival, release] = [gate(), gate()];
     const { begin } = store.transactions;
-    vi.spyOn(store.transactions, 'begin').mockImplementationOnce(async (instance) => {
+    store.transactions.begin = async (instance) => {
       arrival.open();
       await release.opened;
       return begin(instance);
-    });
+    };
     const slow = pay(old, 1);
     await arrival.opened;
     await pay(renamed, 1);
