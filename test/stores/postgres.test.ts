@@ -1,3 +1,4 @@
+import { Socket } from 'node:net';
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
 import { systemClock } from '../../src/base/system-clock.js';
@@ -18,6 +19,24 @@ describeOn(['Postgres'], (kind) => {
     await expect(connectForTest(url.replace(/:\d+/, `:${standby.port}`)).open()).rejects.toThrow(
       'is a standby',
     );
+  });
+
+  test('a connection that the server ends in the packet that completes it is refused, and the process lives', async () => {
+    const { url } = await kind.fresh();
+    const ready = Buffer.from('Z\0\0\0\x05I');
+    const fields = 'SFATAL\0C57P01\0Mterminating connection\0\0';
+    const fatal = Buffer.concat([Buffer.of(69, 0, 0, 0, fields.length + 4), Buffer.from(fields)]);
+    let isEnding = true;
+    class EndedSocket extends Socket {
+      emit(event, bytes, ...rest) {
+        if (event !== 'data' || !isEnding || !bytes.includes(ready)) return super.emit(event, bytes, ...rest);
+        isEnding = false;
+        return super.emit(event, Buffer.concat([bytes, fatal]));
+      }
+    }
+    const db = connectForTest(url, { stream: () => new EndedSocket() });
+    await expect(db.open()).rejects.toMatchObject({ code: 'STORE_UNAVAILABLE' });
+    expect((await (await db.open()).run(charge, () => 1)).value).toBe(1);
   });
 
   test('a Client or a URL is refused, since transactions would share its connection', () => {

@@ -45,7 +45,7 @@ export function pgDriver<Client extends PgClient>(pool: PgPool<Client>): Postgre
     ...POSTGRES,
     pool,
     poolSize: pool.options?.max ?? 10,
-    take: () => pool.connect(),
+    take: () => takeFrom(pool),
     release: (client, broken) => client.release(broken),
     coreOf: (client) => client,
     socketOf: (client) => (client as { connection?: { stream: Socket } }).connection?.stream,
@@ -65,6 +65,25 @@ export function pgDriver<Client extends PgClient>(pool: PgPool<Client>): Postgre
     },
     watchForEnd,
   };
+}
+
+/**
+ * The packet that completes a connection may also end it. The client then reports its error before a promise could
+ * reach us, and with no listener that ends the process. Its first statement fails instead.
+ */
+function takeFrom<Client extends PgClient>(pool: PgPool<Client>): Promise<Client> {
+  const ignore = (): void => {};
+  return new Promise<Client>((resolve, reject) => {
+    const onClient = (error: Error | undefined, client: Client): void => {
+      if (error) return reject(error);
+      client.on('error', ignore);
+      resolve(client);
+    };
+    pool.connect(onClient as never);
+  }).then((client) => {
+    client.off('error', ignore);
+    return client;
+  });
 }
 
 type Parser = (text: string) => unknown;
