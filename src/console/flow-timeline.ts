@@ -1,6 +1,12 @@
 /** What people are shown of a flow. It holds no input, result or payload, which may be secret. */
 import type { FlowNotes, StepNotes } from '../flows/notes.js';
-import { type FlowStatus, readFlowStatus, type StepStatus } from '../flows/status.js';
+import {
+  type FlowStatus,
+  readFlowStatus,
+  type StepEnding,
+  type StepStatus,
+  stepEndingOf,
+} from '../flows/status.js';
 import type { Ledger, OperationRecord } from '../ledger/front.js';
 
 export interface FlowTimeline extends Pick<FlowStatus, 'state' | 'failure' | 'error' | 'steps'> {
@@ -23,14 +29,22 @@ export async function timelineOf(
   return { state, failure, error, steps, waitsFor: waitsOf(status) };
 }
 
+export type Ending = 'failed' | StepEnding;
+
+/** How a flow or a step ended, if its record is `done` although it did not succeed. */
+export function endingOf({ state, front }: OperationRecord): Ending | undefined {
+  if (state !== 'done') return undefined;
+  const { flow, step = {} } = (front ?? {}) as { flow?: FlowNotes; step?: StepNotes };
+  return flow?.failure ? 'failed' : stepEndingOf(step);
+}
+
 /** What retries get from those done records of a flow that stand for no applied effect. Undefined for any other. */
-export function answerOfFlowPart(front: OperationRecord['front']): string | undefined {
-  const { flow, step } = (front ?? {}) as { flow?: FlowNotes; step?: StepNotes };
-  if (flow?.failure) return 'FLOW_FAILED. To try again, use a new key.';
-  if (step?.type) return `The same ${step.type}, when its flow is replayed.`;
-  if (step?.skipped || step?.notApplied !== undefined)
-    return 'No run: the step was not applied, and that is final.';
-  return undefined;
+export function answerOfFlowPart(record: OperationRecord): string | undefined {
+  const wait = (record.front?.step as StepNotes | undefined)?.type;
+  if (wait) return `The same ${wait}, when its flow is replayed.`;
+  const ending = endingOf(record);
+  if (ending === 'failed') return 'FLOW_FAILED. To try again, use a new key.';
+  return ending && 'No run: the step was not applied, and that is final.';
 }
 
 export function waitsOf({ name, state, steps }: FlowStatus): string[] {

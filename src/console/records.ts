@@ -3,7 +3,7 @@
 import { RetrysafeError } from '../base/errors.js';
 import { requestOf, statusOf } from '../http/request-summary.js';
 import type { Ledger, OperationRecord, Resolution } from '../ledger/front.js';
-import { answerOfFlowPart, type FlowTimeline, timelineOf } from './flow-timeline.js';
+import { answerOfFlowPart, type Ending, endingOf, type FlowTimeline, timelineOf } from './flow-timeline.js';
 import { readable } from './readable.js';
 
 /** A record without its saved data and its result, which may hold secrets. */
@@ -14,6 +14,8 @@ export interface RecordView extends Omit<OperationRecord, 'saved' | 'front' | 'r
   status?: number;
   /** Of a transfer or an order: the hash of each signed version of it. */
   hashes?: string[];
+  /** Of a flow or a step that is `done` and did not succeed. Lists show it in place of the state. */
+  ending?: Ending;
   archived?: true;
 }
 
@@ -48,6 +50,7 @@ export function viewOf(whole: OperationRecord): RecordView {
     ...record,
     request: request && `${request.method} ${request.path}`,
     status: statusOf(whole),
+    ending: endingOf(whole),
     hashes: Array.isArray(signed)
       ? signed.map((each) => each?.hash).filter((hash) => typeof hash === 'string')
       : undefined,
@@ -118,10 +121,8 @@ function responseIn(stored: unknown): unknown {
   return status === undefined ? stored : { status, headers, body };
 }
 
-function answerToRetries(
-  { state, attempts, front, result, expiresAt }: OperationRecord,
-  { request, status }: RecordView,
-): string {
+function answerToRetries(record: OperationRecord, { request, status }: RecordView): string {
+  const { state, attempts, result, expiresAt } = record;
   if (state === 'running')
     return request ? '409, until the attempt ends.' : 'No second run while this one goes on.';
   if (state === 'unknown') {
@@ -129,7 +130,7 @@ function answerToRetries(
     return 'An unknown outcome. The effect runs again only if a check allows it, or it is declared repeatable.';
   }
   if (expiresAt && expiresAt.getTime() <= Date.now()) return `${RUNS_AGAIN}, since its window has ended.`;
-  const ofFlow = answerOfFlowPart(front);
+  const ofFlow = answerOfFlowPart(record);
   if (ofFlow) return ofFlow;
   if (result) return request ? `The stored response, a ${status}.` : 'The stored result.';
   return `${request ? '410 result-not-kept' : 'RESULT_NOT_KEPT'}: it was applied, and no result is kept.`;

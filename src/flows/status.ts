@@ -10,7 +10,14 @@ import {
   stateOf,
   stepId,
 } from '../ledger/front.js';
-import { type FlowNotes, flowNotesOf, type Retry, splitStepList, stepNotesOf } from './notes.js';
+import {
+  type FlowNotes,
+  flowNotesOf,
+  type Retry,
+  type StepNotes,
+  splitStepList,
+  stepNotesOf,
+} from './notes.js';
 
 export const UNFINISHED_STATES = ['running', 'due', 'waiting', 'paused', 'stuck'] as const;
 
@@ -35,13 +42,15 @@ export interface FlowStatus<Result = unknown> {
   steps: StepStatus[];
 }
 
+export type StepEnding = 'not-applied' | 'timed-out' | 'skipped';
+
 export interface StepStatus {
   name: string;
   /** What `ledger.resolve` takes. */
   id: string;
   type: 'step' | 'sleep' | 'wait';
   /** A `pending` step has no attempt that was or may have been applied. A `skipped` one was dropped as the flow ended. */
-  state: 'pending' | 'running' | 'unknown' | 'done' | 'not-applied' | 'waiting' | 'timed-out' | 'skipped';
+  state: 'pending' | 'running' | 'unknown' | 'waiting' | 'done' | StepEnding;
   isUndo: boolean;
   startedAt?: Date;
   endedAt?: Date;
@@ -121,15 +130,22 @@ function stepStatusOf(
 ): Omit<StepStatus, 'name' | 'id' | 'isUndo'> {
   const next = retry && new Date(retry.at);
   if (!record) return { type: 'step', state: 'pending', until: next, error: retry?.error };
-  const { type = 'step', until, endedAt, notApplied, skipped, timedOut } = stepNotesOf(record);
+  const notes = stepNotesOf(record);
+  const { type = 'step', until, endedAt, notApplied } = notes;
   const startedAt = new Date(record.createdAt);
   const state = stateOf(record);
   if (state === 'running') return { type, state, startedAt };
   if (state === 'unknown') return { type, state, startedAt, until: next, error: notesOf(record).error };
   if (type !== 'step' && endedAt === undefined)
     return { type, state: 'waiting', startedAt, until: until === undefined ? undefined : new Date(until) };
-  const ended = { type, startedAt, endedAt: new Date(record.updatedAt) } as const;
-  if (skipped) return { ...ended, state: 'skipped' };
-  if (notApplied !== undefined) return { ...ended, state: 'not-applied', error: notApplied };
-  return { ...ended, state: timedOut ? 'timed-out' : 'done' };
+  const ending = stepEndingOf(notes) ?? 'done';
+  const ended = { type, state: ending, startedAt, endedAt: new Date(record.updatedAt) } as const;
+  return ending === 'not-applied' ? { ...ended, error: notApplied } : ended;
+}
+
+/** How a step ended, if it did not succeed. Its record is `done` either way. */
+export function stepEndingOf({ skipped, notApplied, timedOut }: StepNotes): StepEnding | undefined {
+  if (skipped) return 'skipped';
+  if (notApplied !== undefined) return 'not-applied';
+  return timedOut && 'timed-out';
 }

@@ -59,6 +59,16 @@ test('`ops show` gives a timeline, and no input or result', async () => {
   expect(stuck + failed + (await ops('show', ids.stuck, '--json'))).not.toContain('secret');
 });
 
+test('`ops list` and `ops find` show a failed flow as failed', async () => {
+  const { ops, ids } = await storeOfFlows();
+  for (const printed of await Promise.all([ops('list'), ops('find', 'failed')]))
+    expect(printed).toMatch(new RegExp(`${ids.failed} +failed `));
+  const listed = JSON.parse(await ops('list', '--json'));
+  expect(listed.filter(({ ending }) => ending)).toMatchObject([
+    { id: ids.failed, state: 'done', ending: 'failed' },
+  ]);
+});
+
 test('a failed flow, its refused step and its open wait are not shown as applied', async () => {
   const refused = defineFlow('refused', async (flow) => {
     await flow.step('reserve', () => 1, { undo() {} });
@@ -69,13 +79,15 @@ test('a failed flow, its refused step and its open wait are not shown as applied
   await expect.poll(async () => (await later(1000)).state).toBe('failed');
   const { id, steps } = await later();
   const answers = {};
-  for (const each of [{ name: 'flow', id }, ...steps])
-    answers[each.name] = (await showRecord(ledger, each.id, {})).retriesGet;
-  expect(answers).toEqual({
-    flow: expect.stringContaining('FLOW_FAILED'),
-    reserve: 'The stored result.',
-    packed: expect.stringContaining('same wait'),
-    charge: expect.stringContaining('was not applied'),
+  for (const each of [{ name: 'flow', id }, ...steps]) {
+    const { ending, retriesGet } = await showRecord(ledger, each.id, {});
+    answers[each.name] = { ending, retriesGet };
+  }
+  expect(answers).toMatchObject({
+    flow: { ending: 'failed', retriesGet: expect.stringContaining('FLOW_FAILED') },
+    reserve: { ending: undefined, retriesGet: 'The stored result.' },
+    packed: { retriesGet: expect.stringContaining('same wait') },
+    charge: { ending: 'not-applied', retriesGet: expect.stringContaining('was not applied') },
   });
 });
 
@@ -93,6 +105,7 @@ describeInBrowser('the console', (browser) => {
 
     await show(ids.failed);
     await timeline.getByText('Failed: <b>No stock.</b>').waitFor();
+    expect(await page.locator('h1 .badge').textContent()).toBe('failed');
     await show(ids.stuck);
     await timeline.getByText('It waits for the outcome of the step "charge".').waitFor();
     await timeline.getByRole('link', { name: 'charge' }).click();

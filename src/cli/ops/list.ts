@@ -3,7 +3,7 @@
 import { json } from '../../base/json.js';
 import { findRecords } from '../../console/find.js';
 import { groupsOf } from '../../console/groups.js';
-import { viewOf } from '../../console/records.js';
+import { type RecordView, viewOf } from '../../console/records.js';
 import { search } from '../../console/search.js';
 import type { OperationRecord } from '../../ledger/front.js';
 import { anyText, commandLineOnly, flag, JSON_FLAG, oneOf, toggle, wholeNumber } from '../flags.js';
@@ -41,12 +41,10 @@ export const find = subcommand({
   flags: commandLineOnly({ json: toggle('print a JSON array') }),
   async run(flags, key) {
     const { records, gone, more } = await withLedger(flags, (ledger) => search(ledger, { key }, true));
-    const found = [...records.map(viewOf), ...gone];
+    const views = records.map(viewOf);
     if (more) console.error(`There are more than these ${records.length}. "ops list --key" gives them all.`);
-    if (flags.json) return console.log(json(found));
-    const rows = found.map((each) =>
-      'archived' in each && each.archived ? { ...each, state: 'archived' } : each,
-    );
+    if (flags.json) return console.log(json([...views, ...gone]));
+    const rows = [...views.map(rowOf), ...gone];
     console.log(listing(rows, ['id', 'state', 'kind', 'scope', 'key']) ?? 'No records match.');
   },
 });
@@ -69,7 +67,12 @@ export const groups = subcommand({
 export function recordTable(records: OperationRecord[]): string {
   const views = records.toSorted((a, b) => a.createdAt.getTime() - b.createdAt.getTime()).map(viewOf);
   const http = views.some(({ request }) => request) ? (['request', 'status'] as const) : [];
-  return listing(views, ['id', 'state', 'createdAt', 'kind', 'scope', 'key', ...http]) ?? 'No records match.';
+  const columns = ['id', 'state', 'createdAt', 'kind', 'scope', 'key', ...http] as const;
+  return listing(views.map(rowOf), columns) ?? 'No records match.';
+}
+
+function rowOf(view: RecordView): Omit<RecordView, 'state'> & { state: string } {
+  return { ...view, state: view.archived ? 'archived' : (view.ending ?? view.state) };
 }
 
 async function printArray(records: AsyncIterable<OperationRecord>): Promise<void> {

@@ -24,7 +24,7 @@ export const RECORD_COLUMNS: TableColumns<RecordRow> = {
   Key: ({ id, key, archived = false }) => recordLink(id, key, archived),
   Operation: ({ request, kind }) => <code>{request ?? kind}</code>,
   Scope: ({ scope }) => scope,
-  State: ({ state, archived }) => <Badge state={archived ? 'archived' : state} />,
+  State: ({ state, ending, archived }) => <Badge state={archived ? 'archived' : (ending ?? state)} />,
   Status: ({ status }) => status,
   'First claimed': ({ createdAt }) => createdAt && <Time at={createdAt} />,
   Error: ({ error }) => error && <span class="quiet">{error}</span>,

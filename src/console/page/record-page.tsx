@@ -85,7 +85,7 @@ export function RecordPage({ query }: { query: URLSearchParams }): JSX.Element {
     <>
       <div class="row">
         <h1>
-          <bdi>{record.key}</bdi> <Badge state={record.state} />{' '}
+          <bdi>{record.key}</bdi> <Badge state={kept?.ending ?? record.state} />{' '}
           {kept?.archived && <Badge state="archived" />}
         </h1>
         {record.state === 'unknown' && <ResolveButtons subject="Resolve" onChoose={choose} />}
