@@ -34,7 +34,10 @@ export async function tryUntilSettled<Client>(
 
   for (let pauses = 1, tries = 1; ; pauses++) {
     const tried = await tryTransaction(engine, plan);
-    if (tried.type === 'committed') return lost ? withLanded(tried, lost.started) : tried;
+    if (tried.type === 'committed') {
+      const lostAttempts = lost?.started.map(({ insert }) => insert.token);
+      return lostAttempts ? withLanded(tried, lostAttempts) : tried;
+    }
     if (tried.type === 'check') {
       const settling = settleByCheck(engine, tried.record, plan.check as Check);
       plan.check = undefined;
@@ -73,9 +76,9 @@ export async function tryUntilSettled<Client>(
   }
 }
 
-/** A record that bears the token of a lost commit is no replay: that commit landed. */
-function withLanded({ outcomes }: Committed, lost: TransactionClaim[]): Committed {
-  const tokens = new Set(lost.map(({ insert }) => insert.token));
+/** A record that bears the token of one of the caller's own earlier attempts is no replay: that attempt's commit landed. */
+export function withLanded({ outcomes }: Committed, earlierAttempts: string[]): Committed {
+  const tokens = new Set(earlierAttempts);
   return {
     type: 'committed',
     outcomes: outcomes.map((outcome) =>

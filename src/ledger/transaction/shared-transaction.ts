@@ -9,7 +9,7 @@ import { StoreUnavailableError } from '../store/batcher.js';
 import type { TransactionClaim } from './claims.js';
 import type { Contention } from './contention.js';
 import { failed, type TransactionEnd, type TransactionPlan } from './one-try.js';
-import { tryUntilSettled } from './retries.js';
+import { tryUntilSettled, withLanded } from './retries.js';
 import type { HandlerTransaction } from './session-isolation.js';
 import { LIMIT_LOCK_WAITS } from './session-rules.js';
 import { settleAlone, splitBatch, type TransactionCall, transactionsOf } from './transaction.js';
@@ -65,10 +65,7 @@ async function settleGroup(engine: Engine, contention: Contention, calls: Shared
 function ownEnd(call: SharedCall, end: TransactionEnd): TransactionEnd {
   if (call.attemptId === undefined || end.type === 'refused') return end;
   if (end.type === 'failed') return end.reason === 'unavailable' ? unknownEnd(call, end.error) : end;
-  const [outcome] = end.outcomes;
-  return outcome?.type === 'done' && outcome.record.token === call.attemptId
-    ? { type: 'committed', outcomes: [{ type: 'committed', result: outcome.record.result }] }
-    : end;
+  return withLanded(end, [call.attemptId]);
 }
 
 function unknownEnd({ request }: SharedCall, cause: unknown): TransactionEnd {
