@@ -83,10 +83,10 @@ test('a failed flow, its refused step and its open wait are not shown as applied
     const { ending, retriesGet } = await showRecord(ledger, each.id, {});
     answers[each.name] = { ending, retriesGet };
   }
-  expect(answers).toMatchObject({
+  expect(answers).toEqual({
     flow: { ending: 'failed', retriesGet: expect.stringContaining('FLOW_FAILED') },
     reserve: { ending: undefined, retriesGet: 'The stored result.' },
-    packed: { retriesGet: expect.stringContaining('same wait') },
+    packed: { ending: undefined, retriesGet: expect.stringContaining('same wait') },
     charge: { ending: 'not-applied', retriesGet: expect.stringContaining('was not applied') },
   });
 });
